@@ -1,0 +1,1 @@
+"""Plumbing under every layer: errors, compilation, threads, progress and files."""

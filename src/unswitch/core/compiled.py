@@ -1,0 +1,64 @@
+"""How kernels are compiled: once, cached on disk, and free of the interpreter lock."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@functools.cache
+def _stamp(module: str) -> str:
+    """A digest of a module and of the modules whose kernels it imports.
+
+    Numba checks a cached kernel against its own file only, and would keep running the old code
+    of a helper that has changed in another.
+    """
+    namespace = vars(sys.modules[module])
+    used = {v.__module__ for v in namespace.values() if numba.extending.is_jitted(v)} - {module}
+    digest = hashlib.sha256(Path(namespace["__file__"]).read_bytes())
+    for name in sorted(used):
+        digest.update(_stamp(name).encode())
+    return digest.hexdigest()[:8]
+
+
+def _compile(decorator: Callable[..., Any], function: Any, **options: Any) -> Any:
+    options = {"error_model": "numpy", "fastmath": {"contract"}} | options
+    if function.__module__.startswith("unswitch."):
+        function.__qualname__ += "_" + _stamp(function.__module__)
+        try:
+            return decorator(cache=True, **options)(function)
+        except RuntimeError:  # no folder can be written, so compile in each process
+            pass
+    return decorator(**options)(function)
+
+
+def kernel(function: F) -> F:
+    """Compile a function on its first call."""
+    return cast(F, _compile(numba.njit, function, nogil=True))
+
+
+def reduction(function: F) -> F:
+    """A kernel whose sums may be reordered, so that they use vector instructions."""
+    return cast(F, _compile(numba.njit, function, nogil=True, fastmath={"contract", "reassoc"}))
+
+
+def inline(function: F) -> F:
+    """A kernel that is pasted into the loops that call it."""
+    return cast(F, _compile(numba.njit, function, forceinline=True))
+
+
+@functools.cache
+def pointer(function: Callable[..., Any], signature: Any) -> Any:
+    """Compile a function so that a kernel can take it as an argument.
+
+    The kernel sees only the signature, so one cached kernel serves every such function.
+    """
+    return _compile(functools.partial(numba.cfunc, signature), function)

@@ -1,0 +1,56 @@
+"""Apply, invert and draw permutations."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from unswitch.core import threads
+from unswitch.core.errors import Array
+
+
+def invert(permutations: Array) -> Array:
+    """The inverse of each permutation along the last axis."""
+    inverse = np.empty_like(permutations)
+    np.put_along_axis(inverse, permutations, np.arange(permutations.shape[-1]), axis=-1)
+    return inverse
+
+
+def identity(draws: int, k: int) -> Array:
+    """(draws, k) permutations that change nothing."""
+    return np.tile(np.arange(k), (draws, 1))
+
+
+def shuffles(draws: int, k: int, rng: np.random.Generator) -> Array:
+    """(draws, k) uniformly random permutations."""
+    return rng.permuted(identity(draws, k), axis=1)
+
+
+def permute(values: Array, permutations: Array, axes: tuple[int, ...] = (0,)) -> Array:
+    """Reorder the component axes of `values` (S, ...) by `permutations` (S, K).
+
+    `axes` count from the axis after S. The result is a new array of the same dtype.
+    """
+    out = np.empty(values.shape, values.dtype)
+
+    def fill(span: slice) -> None:
+        piece, order = values[span], permutations[span]
+        rows = np.arange(len(piece))[:, None]
+        for axis in axes:
+            piece = np.moveaxis(np.moveaxis(piece, axis + 1, 1)[rows, order], 1, axis + 1)
+        out[span] = piece
+
+    threads.run(fill, threads.spans(len(values), 2**18 // max(values[:1].size, 1)))
+    return out
+
+
+def relabel_values(labels: Array, permutations: Array, base: int = 0) -> Array:
+    """Rename `labels` (S, ...), which count from `base`, to follow `permutations` (S, K)."""
+    out = np.empty(labels.shape, labels.dtype)
+    names = (invert(permutations) + base).astype(labels.dtype)
+
+    def fill(span: slice) -> None:
+        old = labels[span].reshape(len(names[span]), -1).astype(np.intp) - base
+        out[span] = np.take_along_axis(names[span], old, axis=1).reshape(out[span].shape)
+
+    threads.run(fill, threads.spans(len(labels), 2**18 // max(labels[:1].size, 1)))
+    return out

@@ -1,0 +1,201 @@
+"""The quadratic match, and the sum of a Gaussian over permutations, for many draws."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from unswitch.core import threads
+from unswitch.core.compiled import kernel
+from unswitch.core.errors import Array, InputError, LimitError, UnswitchWarning, real_array
+from unswitch.permutations.assignment import (
+    assign_into,
+    check_components,
+    prefer_identity,
+    sort_components,
+)
+from unswitch.permutations.search import (
+    BEST,
+    SECOND_BEST,
+    SUM,
+    Form,
+    search,
+    search_space,
+    split_form,
+    sum_slack,
+)
+
+NODE_BUDGET = 1_000_000  # above the whole tree for K = 9
+MAX_FULL_SIZE = 3000
+
+
+@dataclass(frozen=True)
+class Match:
+    """For each draw: the best permutation, its loss, and whether the search proved it best."""
+
+    permutations: Array
+    losses: Array
+    proven: Array
+    margins: Array | None  # the second-best loss minus the best, if asked for
+
+
+@kernel
+def _search_all(
+    form: Form,
+    theta: Array,
+    centres: Array,
+    shared: Array,
+    mode: int,
+    slack: float,
+    budget: int,
+    perms: Array,
+    values: Array,
+) -> None:
+    draws, k, d = theta.shape
+    space = search_space(k, d, shared.shape[1])
+    order, x = np.empty(k, np.int64), np.empty((k, d))
+    for s in range(draws):
+        sort_components(theta[s], order)
+        for j in range(k):
+            for a in range(d):
+                x[j, a] = theta[s, order[j], a]
+        centre = centres[s if len(centres) > 1 else 0]
+        best, other, done = search(form, x, centre, shared[s], mode, slack, budget, perms[s], space)
+        values[s, 0], values[s, 1], values[s, 2] = best, other, done
+        for slot in range(k):
+            perms[s, slot] = order[perms[s, slot]]
+        prefer_identity(theta[s], perms[s])
+
+
+def search_draws(
+    form: Form,
+    theta: Array,
+    centres: Array,
+    mode: int = BEST,
+    *,
+    shared: Array | None = None,
+    slack: float = 0.0,
+    budget: int = NODE_BUDGET,
+) -> tuple[Array, Array, Array, Array]:
+    """`search` on each of `theta` (S, K, d), about one centre or one each: (1 or S, K, d)."""
+    draws, k, _ = theta.shape
+    fixed = np.empty((draws, 0)) if shared is None else np.ascontiguousarray(shared)
+    perms, values = np.empty((draws, k), np.int64), np.empty((draws, 3))
+
+    def work(span: slice) -> None:
+        own = centres[span] if len(centres) > 1 else centres
+        _search_all(form, theta[span], own, fixed[span], mode, slack, budget, perms[span], values[span])
+
+    threads.run(work, threads.spans(draws, 1024 if k <= 5 else 128 if k <= 8 else 8))
+    return perms, values[:, 0], values[:, 1], values[:, 2] > 0
+
+
+@kernel
+def _block_costs(theta: Array, centres: Array, blocks: Array, costs: Array) -> None:
+    draws, k, d = theta.shape
+    for s in range(draws):
+        centre = centres[s if len(centres) > 1 else 0]
+        for slot in range(k):
+            for j in range(k):
+                total = 0.0
+                for a in range(d):
+                    row = 0.0
+                    for b in range(d):
+                        row += blocks[slot, a, b] * (theta[s, j, b] - centre[slot, b])
+                    total += row * (theta[s, j, a] - centre[slot, a])
+                costs[s, slot, j] = total
+
+
+def _assign_blocks(theta: Array, centres: Array, blocks: Array, margins: bool) -> Match:
+    draws, k, _ = theta.shape
+    if np.any(np.linalg.eigvalsh(blocks)[:, 0] < -1e-8 * np.abs(blocks).max(axis=(1, 2))):
+        raise InputError("The weight must be positive semi-definite.")
+    perms, losses = np.empty((draws, k), np.int64), np.empty(draws)
+    gaps = np.empty(draws if margins else 0)
+
+    def work(span: slice) -> None:
+        costs = np.empty((len(perms[span]), k, k))
+        _block_costs(theta[span], centres[span] if len(centres) > 1 else centres, blocks, costs)
+        assign_into(costs, theta[span], perms[span], gaps[span])
+        losses[span] = np.take_along_axis(costs, perms[span, :, None], 2).sum(axis=(1, 2))
+
+    threads.run(work, threads.spans(draws, 2**16 // k**2))
+    return Match(perms, losses, np.ones(draws, bool), gaps if margins else None)
+
+
+def _checked(theta: Any, reference: Any, weight: Any, shared: int = 0) -> tuple[Array, ...]:
+    theta = real_array("theta", theta, 3, "(draws, K, d)")
+    draws, k, d = theta.shape
+    check_components(k)
+    centres, weight = real_array("reference", reference), real_array("weight", weight)
+    if centres.shape not in ((k, d), (draws, k, d)):
+        raise InputError(f"reference must have the shape {(k, d)}, not {centres.shape}.")
+    size = k * d + shared
+    if weight.shape != (size, size):
+        raise InputError(f"weight must have the shape {(size, size)}, not {weight.shape}.")
+    return theta, centres.reshape(-1, k, d), (weight + weight.T) / 2
+
+
+def quadratic_match(
+    theta: Any, reference: Any, weight: Any, *, margins: bool = False, budget: int = NODE_BUDGET
+) -> Match:
+    """Minimise (θ_σ − θ₀)ᵀ W (θ_σ − θ₀) over σ, for each draw.
+
+    `theta` is (S, K, d), and `reference` (K, d) or one for each draw. `weight` is any positive
+    semi-definite (K·d, K·d) matrix, in component-major order. A draw whose search passes `budget`
+    nodes gets the best permutation found, and is marked as not proven.
+    """
+    theta, centres, weight = _checked(theta, reference, weight)
+    _, k, d = theta.shape
+    blocks = np.ascontiguousarray(weight.reshape(k, d, k, d)[np.arange(k), :, np.arange(k)])
+    if np.count_nonzero(blocks) == np.count_nonzero(weight):
+        return _assign_blocks(theta, centres, blocks, margins)
+    if k * d > MAX_FULL_SIZE:
+        raise LimitError(
+            f"A full weight can have at most {MAX_FULL_SIZE} rows, not {k * d}. "
+            "Use a block-diagonal weight."
+        )
+    mode = SECOND_BEST if margins else BEST
+    form = split_form(weight, k, d)
+    perms, best, second, proven = search_draws(form, theta, centres, mode, budget=budget)
+    if not np.isfinite(best).all():
+        raise InputError("The losses overflow. Rescale the largest values.")
+    return Match(perms, np.maximum(best, 0.0), proven, second - best if margins else None)
+
+
+def best_match(theta: Any, reference: Any, weight: Any) -> Array:
+    """The permutations (S, K) of `quadratic_match`. Warns if any is not proven best."""
+    match = quadratic_match(theta, reference, weight)
+    if not match.proven.all():
+        warnings.warn(
+            f"{np.sum(~match.proven)} of {len(match.proven)} matches are the best found but not "
+            "proven best. quadratic_match says which, and takes a larger budget.",
+            UnswitchWarning,
+            stacklevel=2,
+        )
+    return match.permutations
+
+
+def log_gaussian_sum(
+    theta: Any, reference: Any, weight: Any, *, shared: Any = None, tolerance: float = 1e-9
+) -> Array:
+    """log Σ_σ exp(−(θ_σ − θ₀)ᵀ W (θ_σ − θ₀) / 2) for each draw, to a relative `tolerance`.
+
+    `shared` (S, m) holds further differences that no permutation moves; they take the last m
+    rows of `weight`.
+    """
+    fixed = None if shared is None else real_array("shared", shared)
+    extra = 0 if fixed is None else fixed.shape[1]
+    theta, centres, weight = _checked(theta, reference, weight, extra)
+    _, k, d = theta.shape
+    form, slack = split_form(weight, k, d), sum_slack(k, tolerance)
+    _, _, sums, done = search_draws(form, theta, centres, SUM, shared=fixed, slack=slack)
+    if not done.all():
+        raise LimitError(
+            f"The {k} components overlap so much that their permutations cannot be summed in "
+            f"{NODE_BUDGET:,} steps. Use fewer components, or a built-in family."
+        )
+    return sums
