@@ -1,1 +1,45 @@
+"""Inference in mixture models, whose components have no labels of their own."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from unswitch import families as families
+    from unswitch import permutations as permutations
+    from unswitch import priors as priors
+    from unswitch.core.errors import AmbiguousError as AmbiguousError
+    from unswitch.mixtures.estimation import Fit as Fit
+    from unswitch.core.errors import InputError as InputError
+    from unswitch.core.errors import LimitError as LimitError
+    from unswitch.mixtures.mixture import Mixture as Mixture
+    from unswitch.core.errors import UnswitchWarning as UnswitchWarning
+    from unswitch.mixtures.estimation import fit as fit
+    from unswitch.samplers.gibbs import sample as sample
+
+# Names are imported when first used, because Numba and xarray take a second to load.
+_MODULES = ('families', 'permutations', 'priors')
+_HOMES = {
+    "AmbiguousError": "core.errors",
+    "Fit": "mixtures.estimation",
+    "InputError": "core.errors",
+    "LimitError": "core.errors",
+    "Mixture": "mixtures.mixture",
+    "UnswitchWarning": "core.errors",
+    "fit": "mixtures.estimation",
+    "sample": "samplers.gibbs",
+}
+__all__ = [*_MODULES, *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f"unswitch.{name}")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"unswitch.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'unswitch' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -55,6 +55,11 @@ def inline(function: F) -> F:
     return cast(F, _compile(numba.njit, function, forceinline=True))
 
 
+def on_arrays(function: F) -> F:
+    """The plain Python function behind a kernel, whose formula NumPy then broadcasts."""
+    return cast(F, getattr(function, "py_func", function))
+
+
 @functools.cache
 def pointer(function: Callable[..., Any], signature: Any) -> Any:
     """Compile a function so that a kernel can take it as an argument.

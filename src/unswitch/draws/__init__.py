@@ -1,0 +1,1 @@
+"""Files and containers, to and from xarray."""

@@ -1,0 +1,158 @@
+"""Priors for the normal family under which a mean does not depend on its variance."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from scipy.special import gammaln
+
+from unswitch.core.compiled import kernel, on_arrays
+from unswitch.core.errors import Array
+from unswitch.mixtures.families.linear_priors import VARIANCE_SHARE, linear_frame
+from unswitch.mixtures.families.normal import Normal
+from unswitch.mixtures.family import Family, Prior
+
+if TYPE_CHECKING:
+    from unswitch.mixtures.model import Model
+
+
+@kernel
+def _squares(count: Any, first: Any, second: Any, mean: Any) -> Any:
+    """The sum of squares about `mean`."""
+    return np.maximum(second + mean * (count * mean - 2 * first), 0.0)
+
+
+@kernel
+def _mean_given(count: Any, first: Any, variance: Any, centre: Any, spread: Any) -> tuple[Any, Any]:
+    """The mean and variance of a component's mean, given its variance."""
+    precision = 1.0 / spread + count / variance
+    return (centre / spread + first / variance) / precision, 1.0 / precision
+
+
+@kernel
+def _log_normal(value: Any, mean: Any, variance: Any) -> Any:
+    return -0.5 * ((value - mean) ** 2 / variance + np.log(2 * math.pi * variance))
+
+
+@dataclass(frozen=True, kw_only=True)
+class _NormalMeans(Prior):
+    """`hyper` is (mean, variance, shape, scale), or (mean, variance, shape, g, h) with a hidden scale."""
+
+    mean: float | None = None
+    variance: float | None = None
+    shape: float = 2.0
+
+    conjugate = False
+    signed = ("mean",)
+
+    def suits(self, family: Family) -> bool:
+        return isinstance(family, Normal)
+
+    def defaults(self, model: Model) -> dict[str, Any]:
+        y = model.observations.y
+        return {"mean": (y.min() + y.max()) / 2, "variance": np.ptp(y) ** 2}
+
+    def widened(self, factor: float) -> Self:
+        assert self.variance is not None
+        return replace(self, variance=self.variance * factor)
+
+    def pack(self, model: Model) -> Array:
+        frame = linear_frame(model)
+        hyper, unit = super().pack(model), frame.scale[0]
+        hyper[:2] = (hyper[0] - frame.centre[0, 0]) / unit, hyper[1] / unit**2
+        hyper[-1] *= unit**2 if self.hidden else unit**-2
+        return hyper
+
+    @staticmethod
+    def update(
+        stats: Array, constants: Array, hyper: Array, theta: Array, state: Array, rng: Any, random: bool
+    ) -> None:
+        """Variances given means, then means given variances, then the hidden scale.
+
+        In this order the density of the step is a permanent even when the variance is shared.
+        """
+        centre, spread, shape, shared = hyper[0], hyper[1], hyper[2], constants[3]
+        components = len(theta)
+        if len(state) and (state[0] <= 0 or stats[:, 0].sum() == 0):
+            state[0] = max(rng.standard_gamma(hyper[3]) if random else hyper[3], 1e-100) / hyper[4]
+        scale = state[0] if len(state) else hyper[3]
+        count = squares = precisions = 0.0
+        for k in range(components):
+            count += stats[k, 0]
+            squares += _squares(stats[k, 0], stats[k, 1], stats[k, 2], theta[k, 0])
+            if not shared or k == components - 1:
+                after = shape + count / 2
+                divisor = max(rng.standard_gamma(after), 1e-100) if random else max(after - 1, 0.5)
+                for j in range(0 if shared else k, k + 1):
+                    theta[j, 1] = (scale + squares / 2) / divisor
+                count, squares, precisions = 0.0, 0.0, precisions + 1.0 / theta[k, 1]
+        for k in range(components):
+            mean, variance = _mean_given(stats[k, 0], stats[k, 1], theta[k, 1], centre, spread)
+            theta[k, 0] = mean + rng.standard_normal() * math.sqrt(variance) if random else mean
+        if len(state):
+            after = hyper[3] + shape * (1 if shared else components)
+            state[0] = (rng.standard_gamma(after) if random else after) / (hyper[4] + precisions)
+
+    @staticmethod
+    def log_density(theta: Array, state: Array, constants: Array, hyper: Array) -> float:
+        """With a hidden scale, that is integrated out."""
+        shape, total, precisions = hyper[2], 0.0, 0.0
+        variances = 1 if constants[3] else len(theta)
+        for k in range(len(theta)):
+            total += _log_normal(theta[k, 0], hyper[0], hyper[1])
+            if k < variances:
+                total -= (shape + 1) * math.log(theta[k, 1]) + math.lgamma(shape)
+                precisions += 1.0 / theta[k, 1]
+        if len(hyper) == 4:
+            return total + variances * shape * math.log(hyper[3]) - hyper[3] * precisions
+        g, h, after = hyper[3], hyper[4], hyper[3] + variances * shape
+        return total + g * math.log(h) - math.lgamma(g) + math.lgamma(after) - after * math.log(h + precisions)
+
+    def log_update(
+        self, model: Model, stats: Array, old: Array, state: Array, new: Array
+    ) -> tuple[Array, Array]:
+        centre, spread, shape = model.hyper[:3]
+        count, first, second = (stats[:, :, None, p] for p in range(3))  # (J, K, 1)
+        means, variances = new[:, None, None, :, 1], new[:, None, None, :, 2]  # (S, 1, 1, K)
+        terms = on_arrays(_log_normal)(means, *on_arrays(_mean_given)(count, first, variances, centre, spread))
+        squares = on_arrays(_squares)(count, first, second, old[:, :, None, 1])
+        rest = -model.log_component_prior(new, np.zeros((len(new), state.shape[1])))[:, None]
+        if shared := model.data.constants[3]:
+            count, squares = count.sum(axis=1, keepdims=True), squares.sum(axis=1, keepdims=True)
+        after = shape + count / 2
+        scale = (state[:, :, None] if self.hidden else model.hyper[3]) + squares / 2
+        spreads = after * np.log(scale) - gammaln(after) - (after + 1) * np.log(variances) - scale / variances
+        return (terms, rest + spreads[..., 0, 0]) if shared else (terms + spreads, rest)
+
+    def hidden_outward(self, model: Model, state: Array) -> Array:
+        return state * linear_frame(model).scale[0] ** 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Independent(_NormalMeans):
+    """mean ~ N(mean, variance), and independently variance ~ InverseGamma(shape, scale)."""
+
+    scale: float | None = None
+
+    def defaults(self, model: Model) -> dict[str, Any]:
+        variance = VARIANCE_SHARE * model.observations.y.var()
+        return super().defaults(model) | {"scale": max(self.shape - 1, 0.5) * variance}
+
+
+@dataclass(frozen=True, kw_only=True)
+class RichardsonGreen(_NormalMeans):
+    """mean ~ N(mean, variance), variance ~ InverseGamma(shape, β), and β ~ Gamma(g, rate h).
+
+    The defaults are Richardson and Green's: the data's midrange, R² and 10 / R² for the range R.
+    """
+
+    g: float = 0.2
+    h: float | None = None
+
+    hidden = ("beta",)
+
+    def defaults(self, model: Model) -> dict[str, Any]:
+        return super().defaults(model) | {"h": 10 / np.ptp(model.observations.y) ** 2}

@@ -1,0 +1,244 @@
+"""Latent classes: independent binary or categorical items, where missing answers are skipped.
+
+A row holds every level's probability, item after item. The kernels' constants are the
+positions at which the items start, and the row's length.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import gammaln
+
+from unswitch.core.errors import Array, InputError, LimitError, listing, real_array
+from unswitch.mixtures.family import TINY, Family, Prior
+from unswitch.mixtures.layout import Parameter
+
+if TYPE_CHECKING:
+    from unswitch.mixtures.data import Columns, Observations
+    from unswitch.mixtures.model import Model
+
+MAX_LEVELS = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ItemPrior(Prior):
+    """A Dirichlet prior on each item, whose concentrations `pack` gives level by level."""
+
+    def widened(self, factor: float) -> Self:
+        fields = {name: value / factor for name, value in self.fields().items() if name != "alpha"}
+        return replace(self, **fields)
+
+    @staticmethod
+    def update(
+        stats: Array, constants: Array, hyper: Array, theta: Array, state: Array, rng: Any, random: bool
+    ) -> None:
+        for k in range(len(theta)):
+            for item in range(len(constants) - 1):
+                total = 0.0
+                for level in range(constants[item], constants[item + 1]):
+                    shape = hyper[level] + stats[k, 1 + level]
+                    theta[k, level] = max(rng.standard_gamma(shape), TINY) if random else shape
+                    total += theta[k, level]
+                for level in range(constants[item], constants[item + 1]):
+                    theta[k, level] /= total
+
+    @staticmethod
+    def log_density(theta: Array, state: Array, constants: Array, hyper: Array) -> float:
+        total = 0.0
+        for item in range(len(constants) - 1):
+            total += len(theta) * math.lgamma(hyper[constants[item] : constants[item + 1]].sum())
+        for level in range(len(hyper)):
+            total -= len(theta) * math.lgamma(hyper[level])
+            for value in theta[:, level]:
+                total += (hyper[level] - 1) * math.log(max(value, TINY))
+        return total
+
+    def log_marginal(self, stats: Array, constants: Array, hyper: Array) -> Array:
+        def log_beta(shapes: Array) -> Array:
+            totals = np.add.reduceat(shapes, constants[:-1], axis=-1)
+            return gammaln(shapes).sum(axis=-1) - gammaln(totals).sum(axis=-1)
+
+        return np.sum(log_beta(hyper + stats[..., 1:]) - log_beta(hyper), axis=-1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Beta(_ItemPrior):
+    """Each item's probability ~ Beta(a, b)."""
+
+    a: float = 1.0
+    b: float = 1.0
+
+    def pack(self, model: Model) -> Array:
+        return np.resize([self.b, self.a], model.layout.size - 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dirichlet(_ItemPrior):
+    """Each item's probabilities ~ Dirichlet(concentration, …, concentration)."""
+
+    concentration: float = 1.0
+
+    def pack(self, model: Model) -> Array:
+        return np.full(model.layout.size - 1, self.concentration)
+
+
+@dataclass(frozen=True)
+class _Items(Family):
+    """Answers are coded 0, 1, … for each item, and NaN where they are missing."""
+
+    items: tuple[str, ...] = ()
+    discrete = True
+
+    def levels(self) -> list[int]:
+        raise NotImplementedError
+
+    def constants(self) -> Array:
+        return np.cumsum([0, *self.levels()])
+
+    def features(self, y: Array, x: Array | None) -> Array:
+        levels = self.levels()
+        codes = np.concatenate([np.arange(count) for count in levels])
+        return np.repeat(y, levels, axis=1) == codes
+
+    def check_fittable(self, data: Observations) -> None:
+        for name, unanswered in zip(self.items, np.isnan(data.y).all(axis=0), strict=True):
+            if unanswered:
+                raise InputError(f"Column {name!r} has no answers. Leave it out.")
+
+    @staticmethod
+    def natural(theta: Array, constants: Array, eta: Array) -> None:
+        for k in range(len(theta)):
+            for level in range(theta.shape[1]):
+                eta[k, 1 + level] = math.log(max(theta[k, level], TINY))
+
+    @staticmethod
+    def maximise(stats: Array, constants: Array, theta: Array) -> bool:
+        for k in range(len(theta)):
+            for item in range(len(constants) - 1):
+                total = 0.0
+                for level in range(constants[item], constants[item + 1]):
+                    theta[k, level] = max(stats[k, 1 + level], 1e-100)
+                    total += theta[k, level]
+                for level in range(constants[item], constants[item + 1]):
+                    theta[k, level] /= total
+        return stats.min() >= 0
+
+    def score(self, theta: Array, stats: Array) -> Array:
+        return stats[..., 1:] / theta
+
+    def simulate(self, theta: Array, z: Array, x: Array | None, rng: np.random.Generator) -> Array:
+        y = rng.random((len(self.items), len(z)))
+        for item, chances in enumerate(np.split(theta, self.constants()[1:-1], axis=1)):
+            y[item] = sum((y[item] >= bound[z] for bound in np.cumsum(chances, axis=1).T[:-1]), 0.0)
+        return y.T
+
+    def nodes(self, theta: Array, x: Array | None) -> tuple[Array, Array | None, Array]:
+        levels = self.levels()
+        if math.prod(levels) > 2**17:
+            return super().nodes(theta, x)
+        patterns = np.indices(levels).reshape(len(levels), -1).T
+        return patterns.astype(float), None, theta[patterns + self.constants()[:-1]].prod(axis=1)
+
+
+@dataclass(frozen=True)
+class Bernoulli(_Items):
+    """Items answered 0 or 1. A component has each item's `probability` of 1."""
+
+    name = "bernoulli"
+    prior = Beta
+
+    def levels(self) -> list[int]:
+        return [2] * len(self.items)
+
+    def parameters(self) -> list[Parameter]:
+        return [Parameter("probability", "probability", {"item": self.items})]
+
+    def for_data(self, y: Columns, x: Columns | None) -> Self:
+        return replace(self, items=self.items or y.names)
+
+    def for_values(self, values: Mapping[str, Any]) -> Self:
+        shape = real_array("probability", values.get("probability", []), 2, "(K, items)").shape
+        return replace(self, items=self.items or tuple(f"y{i}" for i in range(shape[1])))
+
+    def encode(self, y: Columns) -> Array:
+        y = y.in_order(self.items)
+        answers = y.numbers(len(self.items), missing=True)
+        good = (answers == 0) | (answers == 1) | np.isnan(answers)
+        y.require(good, "Answers must be 0 or 1; for others use family='categorical'")
+        return answers
+
+    def decode(self, y: Array) -> Array:
+        return y.astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Categorical(_Items):
+    """Items with any answers. `probability` is (items, levels), with zeros after an item's last.
+
+    `categories` lists each item's answers in order. By default they are those in the data, sorted.
+    """
+
+    categories: tuple[tuple[Any, ...], ...] = ()
+    name = "categorical"
+    prior = Dirichlet
+
+    def levels(self) -> list[int]:
+        return [len(answers) for answers in self.categories]
+
+    def parameters(self) -> list[Parameter]:
+        levels = np.array(self.levels())
+        alike = all(list(answers) == list(self.categories[0]) for answers in self.categories)
+        coords = {"item": self.items, "level": self.categories[0] if alike else range(levels.max())}
+        return [Parameter("probability", "simplex", coords, mask=np.arange(levels.max()) < levels[:, None])]
+
+    def for_data(self, y: Columns, x: Columns | None) -> Self:
+        categories = self.categories or tuple(_answers(column) for _, column in y.frame.items())
+        return replace(self, items=self.items or y.names, categories=categories)
+
+    def for_values(self, values: Mapping[str, Any]) -> Self:
+        chances = real_array("probability", values.get("probability", []), 3, "(K, items, levels)")
+        used = [int(np.flatnonzero(item).max(initial=0)) + 1 for item in chances.any(axis=0)]
+        used[int(np.argmax(used))] = chances.shape[2]
+        return replace(
+            self,
+            items=self.items or tuple(f"y{i}" for i in range(len(used))),
+            categories=self.categories or tuple(tuple(range(count)) for count in used),
+        )
+
+    def encode(self, y: Columns) -> Array:
+        y = y.in_order(self.items)
+        if len(y.names) != len(self.categories):
+            raise InputError(f"The data have {len(y.names)} items, not {len(self.categories)}.")
+        codes = np.column_stack([
+            column.astype(object).map({answer: code for code, answer in enumerate(answers)})
+            for (_, column), answers in zip(y.frame.items(), self.categories, strict=True)
+        ]).astype(float)
+        y.require(~np.isnan(codes) | y.frame.isna().to_numpy(), "It is none of the item's categories")
+        return codes
+
+    def decode(self, y: Array) -> Array:
+        columns = zip(self.categories, y.T.astype(np.int64), strict=True)
+        return pd.DataFrame({i: np.array(answers)[codes] for i, (answers, codes) in enumerate(columns)}).to_numpy()
+
+
+def _answers(column: pd.Series) -> tuple[Any, ...]:
+    found = [getattr(a, "item", lambda a=a: a)() for a in column.dropna().unique()]
+    if len(found) > MAX_LEVELS:
+        raise LimitError(
+            f"Column {column.name!r} has {len(found)} different answers, and an item may have "
+            f"{MAX_LEVELS}. Leave it out, or use another family."
+        )
+    spellings = pd.Series([a for a in found if isinstance(a, str)], dtype=object)
+    if (twice := spellings.str.strip().str.lower().duplicated(keep=False)).any():
+        raise InputError(
+            f"Column {column.name!r} has the answers {listing(map(repr, spellings[twice]))}, which "
+            "differ only in case or spaces. Spell them one way, or list them in categories=."
+        )
+    found = [int(a) if isinstance(a, float) and a.is_integer() else a for a in found]
+    return tuple(sorted(found, key=lambda answer: (isinstance(answer, str), answer)))

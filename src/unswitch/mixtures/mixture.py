@@ -1,0 +1,160 @@
+"""A mixture with given parameters."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp
+
+from unswitch.core import threads
+from unswitch.core.errors import Array, InputError, Seed, generator, unknown, whole_number
+from unswitch.mixtures import passes
+from unswitch.mixtures.data import Observations, as_columns, observe
+from unswitch.mixtures.em import m_step
+from unswitch.mixtures.family import Family
+from unswitch.mixtures.information import expected_scores
+from unswitch.mixtures.layout import Layout
+from unswitch.mixtures.model import Model, as_family
+
+
+class Mixture:
+    """A family and each component's parameters: `Mixture("poisson", weight=[.3, .7], rate=[1, 5])`.
+
+    Each parameter is an attribute, an array whose first axis is the component.
+    """
+
+    family: Family
+    layout: Layout
+    rows: Array  # (K, 1 + D)
+
+    def __init__(self, family: str | Family = "normal", **parameters: Any) -> None:
+        self.family = as_family(family).for_values(parameters)
+        self.layout = Layout(self.family.parameters())
+        self.rows = self.layout.checked(parameters)
+
+    @classmethod
+    def from_rows(cls, family: Family, rows: Array) -> Mixture:
+        """A mixture from rows (K, 1 + D) that need no checks."""
+        mixture = cls.__new__(cls)
+        mixture.family, mixture.layout, mixture.rows = family, Layout(family.parameters()), rows
+        return mixture
+
+    @property
+    def k(self) -> int:
+        return len(self.rows)
+
+    @property
+    def parameters(self) -> dict[str, Array]:
+        return self.layout.unflatten(self.rows)
+
+    def __getattr__(self, name: str) -> Array:
+        if "layout" in vars(self) and name in self.layout.cells:
+            return self.parameters[name]
+        raise AttributeError(name)
+
+    def __repr__(self) -> str:
+        values = (f"{n}={np.array2string(v, precision=4, separator=', ')}" for n, v in self.parameters.items())
+        return f"Mixture({self.family.name!r}, {', '.join(values)})"
+
+    def sorted(self) -> Mixture:
+        """This mixture with its components in dictionary order."""
+        return Mixture.from_rows(self.family, self.rows[dictionary_order(self.layout, self.rows)])
+
+    def model(self, data: Observations, component: int | None = None) -> Model:
+        """A model of `data` whose frame is centred on this mixture, or on one component."""
+        centre = self.rows[:, 0] @ self.rows if component is None else self.rows[component]
+        return Model(self.family, data, self.family.frame(data, centre[1:]))
+
+    def design(self, x: Any, n: int | None = None) -> Array | None:
+        """The covariates as a checked design matrix, if the family takes them."""
+        if (x is not None) != self.family.takes_covariates:
+            needs = "needs covariates: give x=" if x is None else "takes no covariates"
+            raise InputError(f"The {self.family.name} family {needs}.")
+        design = None if x is None else self.family.design(as_columns(x, "x"))
+        if design is not None and n is not None and len(design) != n:
+            raise InputError(f"x has {len(design)} rows, and n is {n}.")
+        return design
+
+    def draw(self, n: int, design: Array | None, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Allocations first, then encoded observations (n, columns)."""
+        z = np.searchsorted(np.cumsum(self.rows[:-1, 0]), rng.random(n), side="right")
+        return self.family.simulate(self.rows[:, 1:], z, design, rng), z
+
+    def simulate(self, n: int | None = None, *, x: Any = None, rng: Seed = None) -> tuple[Array, Array]:
+        """(observations, allocations). With covariates, `n` is their number of rows."""
+        design = self.design(x, n)
+        y, z = self.draw(whole_number("n", n if design is None else len(design)), design, generator(rng))
+        return self.family.decode(y), z
+
+    def log_terms(self, data: Observations) -> Array:
+        """log(weight × density), (n, K). Each component has its own frame, to keep every digit."""
+        terms = np.empty((len(data), self.k))
+        for k in range(self.k):
+            model = self.model(data, k)
+            eta, inner = model.coefficients(model.inward(self.rows[None, [k]]))[0, 0], model.data
+            for span in threads.spans(len(data), 2**20 // len(eta)):
+                first, second = inner.features[:, span][inner.pairs.T]
+                terms[span, k] = eta @ (first * second)
+            terms[:, k] += model.log_base(data.y)
+        return terms
+
+    def _observe(self, y: Any, x: Any) -> Observations:
+        return observe(np.atleast_1d(y) if np.ndim(y) == 0 and not isinstance(y, str) else y, self.family, x)[1]
+
+    def log_density(self, y: Any, *, x: Any = None) -> Array:
+        """The log density of each observation."""
+        return np.asarray(logsumexp(self.log_terms(self._observe(y, x)), axis=1))
+
+    def density(self, y: Any, *, x: Any = None) -> Array:
+        """The density of each observation."""
+        return np.exp(self.log_density(y, x=x))
+
+    def probabilities(self, y: Any, *, x: Any = None) -> Array:
+        """The classification probabilities (n, K)."""
+        return self.classify(self._observe(y, x))
+
+    def classify(self, data: Observations) -> Array:
+        """`probabilities` for checked observations."""
+        terms = self.log_terms(data)
+        return np.exp(terms - logsumexp(terms, axis=1, keepdims=True))
+
+    def complete_data_estimate(self, y: Any, allocations: Any, *, x: Any = None) -> Mixture:
+        """The maximum likelihood estimate θ* when the 0-based allocations are known."""
+        model, z = self.model(self._observe(y, x)), np.asarray(allocations)
+        if z.shape != (model.n,) or not np.isin(z, np.arange(self.k)).all():
+            raise InputError(f"allocations must be {model.n} labels from 0 to {self.k - 1}.")
+        stats = passes.all_statistics(model.data, z.astype(np.int64)[None], self.k)[0]
+        theta, sound = m_step(model, stats)
+        if not sound:
+            raise InputError(
+                f"The components have {np.bincount(z.astype(int), minlength=self.k).tolist()} "
+                "observations, and one has too few distinct ones for an estimate."
+            )
+        return Mixture.from_rows(self.family, model.outward(theta))
+
+    def own_model(self, design: Array | None) -> Model:
+        """A model in this mixture's frame, for work that needs no particular observations."""
+        n = 1 if design is None else len(design)
+        return self.model(Observations(self.draw(n, design, np.random.default_rng(0))[0], design))
+
+    def information(self, kind: str = "expected", *, x: Any = None) -> pd.DataFrame:
+        """The information in one observation about the free parameters.
+
+        `kind` is "expected" (J), "complete" (J_aug, with its allocation) or "missing" (J_aug − J).
+        """
+        model = self.own_model(self.design(x))
+        sums = expected_scores(model, model.inward(self.rows))
+        matrices = {"expected": sums.outer, "complete": sums.outer + sums.missing, "missing": sums.missing}
+        if kind not in matrices:
+            raise unknown("kind of information", kind, matrices)
+        labels, basis = self.layout.tangent(self.k)
+        steps = model.inward_steps(basis.T.reshape(len(labels), self.k, -1)).reshape(len(labels), -1)
+        return pd.DataFrame(steps @ matrices[kind][0] @ steps.T, labels, labels)
+
+
+def dictionary_order(layout: Layout, rows: Array) -> Array:
+    """Permutations that sort rows (..., K, 1 + D) by their parameters in turn, the weight last."""
+    slots = [slot for _, _, slot in layout.entries(1)]
+    return np.lexsort(np.moveaxis(rows[..., [0, *slots[:0:-1]]], -1, 0))

@@ -1,0 +1,207 @@
+"""The passes over the data that every family shares: the E step, and drawing allocations.
+
+They work on blocks of observations, so that the statistics T(y) are made on the fly and the
+classification probabilities of more than one block are never held.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from unswitch.core.compiled import kernel, reduction
+from unswitch.core.errors import Array
+from unswitch.core.vector import add_inner_products, exp, log, multiply
+from unswitch.mixtures.family import TINY
+
+BLOCK = 256
+PADDING = 32  # rows are padded to a multiple of this, so that vector loops leave no remainder
+
+_matrix, _rows = numba.float64[:, ::1], numba.float64[:, :]
+_vector, _constants = numba.float64[::1], numba.int64[::1]
+_rng = numba.typeof(np.random.default_rng(0))
+NATURAL = numba.void(_rows, _constants, _matrix)
+MAXIMISE = numba.boolean(_matrix, _constants, _rows)
+UPDATE = numba.void(_matrix, _constants, _vector, _rows, _vector, _rng, numba.boolean)
+LOG_DENSITY = numba.float64(_rows, _vector, _constants, _vector)
+
+
+class Data(NamedTuple):
+    """Observations as the kernels take them."""
+
+    features: Array  # (F, padded n); the first row is 1
+    counts: Array  # (padded n), how often each row occurs; 0 in the padding
+    pairs: Array  # (P, 2)
+    constants: Array
+    rows: int
+
+
+@kernel
+def block_space(data: Data, k: int) -> tuple[Array, Array, Array]:
+    """Scratch for a block: statistics (P, B), terms (K, B), and three vectors."""
+    return np.empty((len(data.pairs), BLOCK)), np.empty((k, BLOCK)), np.empty((3, BLOCK))
+
+
+@kernel
+def coefficients(natural: Any, theta: Array, constants: Array, eta: Array) -> None:
+    """Fill `eta` (K, P) so that eta·T(y) is the log of weight times density."""
+    eta[:] = 0.0
+    natural(theta[:, 1:], constants, eta)
+    for k in range(len(theta)):
+        eta[k, 0] += math.log(max(theta[k, 0], TINY))
+
+
+@kernel
+def block_statistics(data: Data, start: int, stop: int, statistics: Array) -> int:
+    """Fill the statistics of the block at `start`, and return its padded width."""
+    width = min(BLOCK, (stop - start + PADDING - 1) // PADDING * PADDING)
+    features, first = data.features, np.uint64(start)
+    for p in range(len(data.pairs)):
+        a, b = data.pairs[p, 0], data.pairs[p, 1]
+        for i in range(np.uint64(width)):
+            statistics[p, i] = features[a, first + i] * features[b, first + i]
+    return width
+
+
+@kernel
+def block_terms(eta: Array, width: int, statistics: Array, terms: Array, vectors: Array) -> None:
+    """terms[k, i] = weight × density over its maximum; vectors[0] = log maximum, [1] = sum."""
+    multiply(eta, statistics, width, terms)
+    for i in range(width):
+        vectors[0, i], vectors[1, i] = terms[0, i], 0.0
+    for k in range(1, len(eta)):
+        for i in range(width):
+            vectors[0, i] = terms[k, i] if terms[k, i] > vectors[0, i] else vectors[0, i]
+    for k in range(len(eta)):
+        for i in range(width):
+            terms[k, i] = exp(terms[k, i] - vectors[0, i])
+            vectors[1, i] += terms[k, i]
+
+
+@reduction
+def _block_log_likelihood(counts: Array, start: int, used: int, vectors: Array) -> float:
+    total, first = 0.0, np.uint64(start)
+    for i in range(np.uint64(used)):
+        total += counts[first + i] * (vectors[0, i] + log(vectors[1, i]))
+    return total
+
+
+@kernel
+def log_likelihood(data: Data, eta: Array, start: int, stop: int, space: Any) -> float:
+    """The log likelihood of the rows from `start` to `stop`, without the base measure."""
+    statistics, terms, vectors = space
+    total = 0.0
+    for first in range(start, stop, BLOCK):
+        block_terms(eta, block_statistics(data, first, stop, statistics), statistics, terms, vectors)
+        total += _block_log_likelihood(data.counts, first, min(BLOCK, stop - first), vectors)
+    return total
+
+
+@kernel
+def expect(data: Data, eta: Array, start: int, stop: int, stats: Array, space: Any) -> float:
+    """The E step: fill the expected statistics (K, P), and return the log likelihood.
+
+    `stop` is the last row or a multiple of PADDING after `start`.
+    """
+    statistics, terms, vectors = space
+    stats[:] = 0.0
+    total, counts = 0.0, data.counts
+    for first in range(start, stop, BLOCK):
+        width = block_statistics(data, first, stop, statistics)
+        block_terms(eta, width, statistics, terms, vectors)
+        total += _block_log_likelihood(counts, first, width, vectors)
+        for i in range(np.uint64(width)):
+            vectors[1, i] = counts[np.uint64(first) + i] / vectors[1, i]
+        for k in range(len(eta)):
+            for i in range(width):
+                terms[k, i] *= vectors[1, i]
+        add_inner_products(terms, statistics, width, stats)
+    return total
+
+
+@kernel
+def allocate(data: Data, eta: Array, stop: int, stats: Array, z: Array, rng: Any, space: Any) -> None:
+    """Draw allocations for the first `stop` rows, and fill their statistics.
+
+    They are kept in `z` unless it is empty.
+    """
+    statistics, terms, vectors = space
+    stats[:] = 0.0
+    last = len(eta) - 1
+    for first in range(0, stop, BLOCK):
+        width, used = block_statistics(data, first, stop, statistics), min(BLOCK, stop - first)
+        block_terms(eta, width, statistics, terms, vectors)
+        for i in range(used):
+            vectors[2, i] = rng.random() * vectors[1, i]
+        for i in range(used, width):
+            vectors[2, i] = -1.0
+        for k in range(last):
+            for i in range(width):
+                before = vectors[2, i]
+                vectors[2, i] = before - terms[k, i]
+                terms[k, i] = 1.0 if (before >= 0.0) & (vectors[2, i] < 0.0) else 0.0
+        for i in range(width):
+            terms[last, i] = 1.0 if vectors[2, i] >= 0.0 else 0.0
+        add_inner_products(terms, statistics, width, stats)
+        if len(z):
+            for i in range(width):
+                vectors[2, i] = 0.0
+            for k in range(1, last + 1):
+                for i in range(width):
+                    vectors[2, i] += k * terms[k, i]
+            for i in range(used):
+                z[first + i] = int(vectors[2, i])
+
+
+@kernel
+def all_coefficients(natural: Any, theta: Array, data: Data) -> Array:
+    """`coefficients` for each of theta (S, K, 1 + D)."""
+    eta = np.empty((theta.shape[0], theta.shape[1], len(data.pairs)))
+    for s in range(len(theta)):
+        coefficients(natural, theta[s], data.constants, eta[s])
+    return eta
+
+
+@kernel
+def all_log_likelihoods(data: Data, eta: Array) -> Array:
+    """`log_likelihood` for each of eta (S, K, P)."""
+    space, out = block_space(data, eta.shape[1]), np.empty(len(eta))
+    for s in range(len(eta)):
+        out[s] = log_likelihood(data, eta[s], 0, data.rows, space)
+    return out
+
+
+@kernel
+def all_probabilities(data: Data, eta: Array) -> Array:
+    """The classification probabilities (S, K, n) for each of eta (S, K, P)."""
+    draws, k, _ = eta.shape
+    statistics, terms, vectors = block_space(data, k)
+    out = np.empty((draws, k, data.rows))
+    for first in range(0, data.rows, BLOCK):
+        width, used = block_statistics(data, first, data.rows, statistics), min(BLOCK, data.rows - first)
+        for s in range(draws):
+            block_terms(eta[s], width, statistics, terms, vectors)
+            for i in range(width):
+                vectors[1, i] = 1.0 / vectors[1, i]
+            for j in range(k):
+                for i in range(np.uint64(used)):
+                    out[s, j, np.uint64(first) + i] = terms[j, i] * vectors[1, i]
+    return out
+
+
+@kernel
+def all_statistics(data: Data, z: Array, k: int) -> Array:
+    """The statistics (S, K, P) of each of the allocations z (S, n)."""
+    statistics, terms, _ = block_space(data, k)
+    out = np.zeros((len(z), k, len(data.pairs)))
+    for first in range(0, data.rows, BLOCK):
+        width = block_statistics(data, first, data.rows, statistics)
+        for s in range(len(z)):
+            terms[:] = 0.0
+            for i in range(min(BLOCK, data.rows - first)):
+                terms[z[s, first + i], i] = data.counts[first + i]
+            add_inner_products(terms, statistics, width, out[s])
+    return out

@@ -1,0 +1,150 @@
+"""Starting points for EM, and the search for its best modes."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from unswitch.core import threads
+from unswitch.core.compiled import kernel
+from unswitch.core.errors import Array
+from unswitch.mixtures.em import MAX_STEPS, TOLERANCE, Climbs, climb, m_step
+from unswitch.mixtures.model import Model
+from unswitch.mixtures.passes import Data
+
+SEARCH_ROWS = 10_000  # larger data are searched on a subsample of this size
+_SEARCH_TOLERANCE = 1e-6
+_KINDS = 4
+_K_MEANS, _SUBSETS, _SPREAD_SEEDS, _RANDOM_SEEDS = range(_KINDS)
+
+
+@kernel
+def _distances(features: Array, centre: Array, out: Array) -> None:
+    for i in range(len(out)):
+        out[i] = 0.0
+    for f in range(1, len(features)):
+        for i in range(len(out)):
+            out[i] += (features[f, i] - centre[f]) ** 2
+
+
+@kernel
+def _pick(weights: Array, total: float, rng: Any) -> int:
+    left = rng.random() * total
+    for i in range(len(weights)):
+        left -= weights[i]
+        if left < 0:
+            return i
+    return int(rng.random() * len(weights))
+
+
+@kernel
+def _cluster(features: Array, counts: Array, k: int, kind: int, rng: Any, z: Array) -> None:
+    """Seed centres at random or far apart (k-means++), and for k-means refine them."""
+    n, width = len(z), len(features)
+    centres, trial = np.empty((k, width)), np.empty(width)
+    nearest, distance, chances = np.full(n, np.inf), np.empty(n), counts[:n].copy()
+    for c in range(k):
+        least, total = np.inf, chances.sum()
+        for _ in range(2 + int(math.log(k)) if kind == _K_MEANS else 1):
+            row, potential = _pick(chances, total, rng), 0.0
+            for f in range(width):
+                trial[f] = features[f, row]
+            _distances(features, trial, distance)
+            for i in range(n):
+                potential += counts[i] * min(nearest[i], distance[i])
+            if not potential >= least:
+                least = potential
+                for f in range(width):
+                    centres[c, f] = trial[f]
+        _distances(features, centres[c], distance)
+        for i in range(n):
+            z[i] = c if distance[i] < nearest[i] else z[i]
+            nearest[i] = min(nearest[i], distance[i])
+            chances[i] = counts[i] * (nearest[i] > 0 if kind == _RANDOM_SEEDS else nearest[i])
+    for _ in range(6 if kind == _K_MEANS else 0):
+        centres[:] = 0.0
+        for f in range(width):
+            for i in range(n):
+                centres[z[i], f] += counts[i] * features[f, i]
+        nearest[:] = np.inf
+        for c in range(k):
+            for f in range(1, width):
+                centres[c, f] /= centres[c, 0]
+            _distances(features, centres[c], distance)
+            for i in range(n):
+                z[i] = c if distance[i] < nearest[i] else z[i]
+                nearest[i] = distance[i] if distance[i] < nearest[i] else nearest[i]
+
+
+@kernel
+def _first_statistics(features: Array, counts: Array, pairs: Array, n: int, first: int, rng: Any, out: Array) -> None:
+    """Fill out (samples, starts, K, P). Each component also gets part of an average observation."""
+    samples, starts, k, size = out.shape
+    z, average = np.zeros(n, np.int64), np.empty(size)
+    for sample in range(samples):
+        f, c = features[sample % len(features)], counts[sample % len(counts)]
+        total = c.sum()
+        for p in range(size):
+            a, b, summed = pairs[p, 0], pairs[p, 1], 0.0
+            for i in range(n):
+                summed += c[i] * f[a, i] * f[b, i]
+            average[p] = summed / total
+        for start in range(starts):
+            stats, kind = out[sample, start], (first + start) % _KINDS
+            for j in range(k):
+                for p in range(size):
+                    stats[j, p] = 0.2 * average[p]
+            if kind == _SUBSETS:
+                for j in range(k):
+                    for _ in range(len(f) + 1):
+                        i = _pick(c[:n], total, rng)
+                        for p in range(size):
+                            stats[j, p] += f[pairs[p, 0], i] * f[pairs[p, 1], i]
+            else:
+                _cluster(f, c, k, kind, rng, z)
+                for i in range(n):
+                    for p in range(size):
+                        stats[z[i], p] += c[i] * f[pairs[p, 0], i] * f[pairs[p, 1], i]
+
+
+def starting_points(model: Model, data: Data, k: int, starts: int, rng: np.random.Generator) -> Array:
+    """theta (samples, starts, K, 1 + D), in turn from k-means, small subsets and two kinds of seeds."""
+    features = data.features.reshape(-1, *data.features.shape[-2:])
+    counts = data.counts.reshape(-1, data.counts.shape[-1])
+    stats = np.empty((max(len(features), len(counts)), starts, k, len(data.pairs)))
+    if len(stats) > 1 or data.rows * k * len(data.pairs) < 2**15:
+        _first_statistics(features, counts, data.pairs, data.rows, 0, rng, stats)
+    else:
+        streams = rng.spawn(starts)
+
+        def work(s: int) -> None:
+            _first_statistics(features, counts, data.pairs, data.rows, s, streams[s], stats[:, s : s + 1])
+
+        threads.run(work, range(starts))
+    return m_step(model, stats)[0]
+
+
+def explore(model: Model, k: int, starts: int, rng: np.random.Generator, max_steps: int = 500) -> Climbs:
+    """Where EM ends, loosely converged, from each of several starts. Large data are subsampled."""
+    data, rows = model.distinct, max(SEARCH_ROWS, 20 * k * model.layout.size)
+    if data.rows > 2 * rows:
+        data = model.with_rows(rng.choice(model.n, rows, replace=False)).distinct
+    return climb(model, data, starting_points(model, data, k, starts, rng), _SEARCH_TOLERANCE, min(max_steps, 500)).pick(0)
+
+
+def polish(
+    model: Model, found: Climbs, tolerance: float = TOLERANCE, max_steps: int = MAX_STEPS
+) -> Climbs:
+    """The best of the leading distinct modes in `found`, converged on all the data."""
+    order = found.best(len(found.sound))
+    values = found.log_likelihood[order]
+    distinct = order[np.concatenate([[True], np.abs(np.diff(values)) > 0.01])]
+    close = distinct[np.abs(found.log_likelihood[distinct] - values[0]) < 10]
+    leaders = close[: 8 if model.distinct.rows <= SEARCH_ROWS else 2]
+    ends = climb(model, model.distinct, found.theta[None, leaders], tolerance, max_steps).pick(0)
+    rest = [start for start in distinct if start not in leaders and found.sound[start]]
+    while rest and not ends.sound.any():  # the leaders were on their way to collapse
+        ends = climb(model, model.distinct, found.theta[None, [rest.pop(0)]], tolerance, max_steps).pick(0)
+    return ends.pick(ends.best()[0])

@@ -1,0 +1,1 @@
+"""Gibbs for built-in mixtures; AMOR and block Metropolis-Hastings for any target."""
