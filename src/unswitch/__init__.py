@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from unswitch import families as families
     from unswitch import permutations as permutations
     from unswitch import priors as priors
+    from unswitch import rules as rules
     from unswitch.core.errors import AmbiguousError as AmbiguousError
     from unswitch.mixtures.estimation import Fit as Fit
     from unswitch.core.errors import InputError as InputError
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from unswitch.samplers.gibbs import sample as sample
 
 # Names are imported when first used, because Numba and xarray take a second to load.
-_MODULES = ('families', 'permutations', 'priors')
+_MODULES = ('families', 'permutations', 'priors', 'rules')
 _HOMES = {
     "AmbiguousError": "core.errors",
     "Fit": "mixtures.estimation",

@@ -121,37 +121,40 @@ class Layout:
         shared = int(self.shared.sum())
         return k * (self.size - shared - len(self.simplexes)) + shared - 1
 
-    def checked(self, values: Mapping[str, Any]) -> Array:
-        """The rows (K, size) of one mixture's values, which are checked."""
+    def checked(self, values: Mapping[str, Any], *, draws: bool = False) -> Array:
+        """The rows (K, size) of a mixture's checked values; with `draws`, (S, K, size)."""
         for name in values.keys() - self.parameters.keys():
             raise unknown("parameter", name, self.parameters)
         for name in self.parameters.keys() - values.keys():
-            raise InputError(f"The mixture needs {name}=, with a value for each component.")
-        k = len(real_array("weight", values["weight"], 1, "(K,)"))
+            raise InputError(f"The mixture needs {name}, with a value for each component.")
+        lead = real_array("weight", values["weight"], 1 + draws, "(draws, K)" if draws else "(K,)").shape
         arrays = {}
         for name, parameter in self.parameters.items():
-            array, shape = real_array(name, values[name]), (k, *parameter.shape)
-            if array.shape != shape and not (array.shape == shape[1:] and name != "weight"):
+            array, shape = real_array(name, values[name]), (*lead, *parameter.shape)
+            if array.shape == (*lead[:-1], *parameter.shape):  # one value for all components
+                array = np.broadcast_to(np.expand_dims(array, len(lead) - 1), shape)
+            if array.shape != shape:
                 raise InputError(f"{name} must have the shape {shape}, not {array.shape}.")
-            arrays[name] = np.broadcast_to(array, shape)
-            if fault := _fault(parameter, arrays[name]):
-                raise InputError(f"{name} must {fault}, and it is {array.tolist()}.")
+            if fault := _fault(parameter, array if draws else array[None]):
+                raise InputError(f"{name} must {fault}" + ("." if draws else f", and it is {array.tolist()}."))
+            arrays[name] = array
+        arrays["weight"] = np.maximum(arrays["weight"] / arrays["weight"].sum(-1, keepdims=True), 1e-300)
         return self.flatten(arrays)
 
 
 def _fault(parameter: Parameter, array: Array) -> str | None:
     kind = "simplex" if parameter.name == "weight" else parameter.kind
-    if parameter.kind == "positive" and not (array > 0).all():
+    if kind == "positive" and not (array > 0).all():
         return "be positive"
     if kind in ("probability", "simplex") and not ((array >= 0) & (array <= 1)).all():
         return "lie between 0 and 1"
-    if kind == "simplex" and not np.allclose(array.sum(axis=-1), 1, rtol=0, atol=1e-6):
+    if kind == "simplex" and not np.allclose(array.sum(axis=-1), 1, rtol=0, atol=1e-4):
         return "sum to one"
     if kind == "covariance" and not positive_definite(array):
         return "be symmetric and positive definite"
-    if parameter.mask is not None and array[:, ~parameter.mask].any():
+    if parameter.mask is not None and array[:, :, ~parameter.mask].any():
         return "be zero outside the entries that this family has"
-    if parameter.shared and not np.allclose(array, array[0], rtol=1e-9, atol=0):
+    if parameter.shared and not np.allclose(array, array[:, :1], rtol=1e-9, atol=0):
         return "be the same for every component"
     return None
 

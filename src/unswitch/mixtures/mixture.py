@@ -33,6 +33,8 @@ class Mixture:
         self.family = as_family(family).for_values(parameters)
         self.layout = Layout(self.family.parameters())
         self.rows = self.layout.checked(parameters)
+        if self.rows[:, 0].min() <= 1e-300:
+            raise InputError("weight must be positive. Leave out a component of weight zero.")
 
     @classmethod
     def from_rows(cls, family: Family, rows: Array) -> Mixture:

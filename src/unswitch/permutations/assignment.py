@@ -42,6 +42,19 @@ def sort_components(keys: Array, order: Array) -> None:
 
 
 @kernel
+def _sort_draws(keys: Array, perms: Array) -> None:
+    for s in range(len(keys)):
+        sort_components(keys[s], perms[s])
+
+
+def canonical(keys: Array) -> Array:
+    """The permutations that put each draw's components (S, K, m) in dictionary order."""
+    perms = np.empty(keys.shape[:2], np.int64)
+    _sort_draws(np.ascontiguousarray(keys), perms)
+    return perms
+
+
+@kernel
 def workspace(k: int) -> tuple[Array, Array]:
     """Scratch for `solve`, which leaves the row and column potentials in the first two rows."""
     return np.empty((3, k)), np.empty((3, k), np.int64)
@@ -168,8 +181,12 @@ def assign_into(costs: Array, keys: Array, perms: Array, margins: Array) -> floa
                     ordered[row, j] = costs[s, row, order[j]]
             if not solve(ordered, perms[s], reals, integers) < np.inf:
                 raise InputError("The costs overflow. Rescale the largest values.")
-            for row in range(k):
-                perms[s, row] = order[perms[s, row]]
+            for a in range(k):  # where a swap costs nothing, rounding must not decide
+                for b in range(a + 1, k):
+                    i, j = perms[s, a], perms[s, b]
+                    if j < i and ordered[a, j] + ordered[b, i] == ordered[a, i] + ordered[b, j]:
+                        perms[s, a], perms[s, b] = j, i
+                perms[s, a] = order[perms[s, a]]
             prefer_identity(keys[s], perms[s])
         for row in range(k):
             total += costs[s, row, perms[s, row]]

@@ -1,0 +1,96 @@
+"""Point-process clustering, after Frühwirth-Schnatter, and Malsiner-Walli and others."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from unswitch.core import threads
+from unswitch.core.errors import Array, InputError, real_array
+from unswitch.permutations.algebra import permute
+from unswitch.permutations.assignment import canonical
+from unswitch.rules.allocations import label_counts
+from unswitch.rules.arrays import component_draws, labels, occupancy
+from unswitch.rules.gaussian import Gaussian, Slots, fixed_slots
+from unswitch.rules.loop import Labelling, match_once, recentre
+
+LEAST_SHARE = 0.02
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PointProcess(Labelling):
+    """The first `components` slots are the clusters, and the others take what is left over."""
+
+    components: int  # the most frequent number of occupied components
+    component_shares: Array  # the share of draws with 0, 1, …, K of them
+    non_permutation_rate: float  # among the draws with that number
+
+
+def _classify(points: Gaussian, slots: Slots) -> Array:
+    """The nearest slot of every component on its own, (S, K)."""
+    spans = threads.spans(points.draws, points.block)
+    return np.concatenate(threads.run(lambda rows: points.costs(points.load(rows), slots).argmin(axis=1), spans))
+
+
+def _cluster(points: Gaussian) -> tuple[Slots, Array]:
+    """Gaussian classification of the pooled components, started from the Bayes rule."""
+    slots, before = recentre(points).centre, None
+    values = points.theta.reshape(-1, points.theta.shape[2])
+    for _ in range(50):
+        classes = _classify(points, slots)
+        if before is not None and np.array_equal(classes, before):
+            break
+        sums, before = np.zeros((3, *slots.mean.shape)), classes
+        for k in range(points.k):
+            steps = values[classes.ravel() == k] - slots.mean[k]
+            sums[:, k] = np.broadcast_arrays(len(steps), steps.sum(axis=0), np.sum(steps**2, axis=0))
+        moved = points.update(sums, values.shape[0], slots)[0]
+        slots = moved._replace(empty_cost=np.zeros(points.k))
+    return slots, classes
+
+
+def point_process(
+    theta: Any,
+    *,
+    z: Any = None,
+    weights: Any = None,
+    occupied: Any = None,
+    least_share: float = LEAST_SHARE,
+    margins: bool = False,
+) -> PointProcess:
+    """Pool the components of `theta` (S, K, d), cluster them, and estimate how many there are.
+
+    A component counts if `occupied` (S, K) says so, or else if its share of the allocations `z`
+    (S, n), or its weight in `weights` (S, K), is at least `least_share`. With none, all count.
+    """
+    theta = component_draws(theta)
+    _, k, d = theta.shape
+    if occupied is None and z is not None:
+        z = labels(z, "z", 2)
+        occupied = label_counts(z, k) >= least_share * z.shape[1]
+    elif occupied is None and weights is not None:
+        occupied = real_array("weights", weights) >= least_share
+    mask = occupancy(occupied, theta)
+    counts = np.full(len(theta), k) if mask is None else mask.sum(axis=1)
+    shares = np.bincount(counts, minlength=k + 1) / len(theta)
+    found = int(shares.argmax())
+    if found == 0:
+        raise InputError(f"In most draws no component has a share of {least_share}. Lower least_share.")
+
+    keys = theta if mask is None else np.concatenate([~mask[..., None], theta], axis=2)
+    typical = permute(theta[counts == found], canonical(keys[counts == found]))[:, :found]
+    slots, classes = _cluster(Gaussian(np.ascontiguousarray(typical)))
+    rate = float(np.mean((np.sort(classes, axis=1) != np.arange(found)).any(axis=1)))
+
+    # A cluster takes an empty component only when nothing else is left.
+    spare = fixed_slots(np.zeros((k - found, d)), 0.0)
+    slots = Slots(*map(np.concatenate, zip(slots._replace(empty_cost=np.full(found, 1e6)), spare, strict=True)))
+    matched = match_once(Gaussian(theta, mask), slots, margins)
+    return PointProcess(
+        **vars(matched) | {"centre": slots.mean[:found]},
+        components=found,
+        component_shares=shares,
+        non_permutation_rate=rate,
+    )

@@ -1,0 +1,93 @@
+"""Point estimates under losses that need no labels (Celeux, Hurn and Robert)."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from unswitch.core import threads
+from unswitch.core.errors import Array, Seed, generator
+from unswitch.permutations.algebra import permute
+from unswitch.permutations.assignment import canonical
+from unswitch.rules.arrays import component_draws, occupancy
+from unswitch.rules.gaussian import Gaussian
+from unswitch.rules.loop import Labelling, match_once, recentre, spread_rows
+
+if TYPE_CHECKING:
+    from unswitch.mixtures.model import Model
+
+_PROBES = 600
+_PREDICTIONS = 100_000
+
+
+def point_set_estimate(theta: Any, *, occupied: Any = None, margins: bool = False) -> Labelling:
+    """Minimise the posterior mean of Baddeley's distance between sets of components.
+
+    That is the mean, over probe points, of the squared difference between their distances to the
+    two sets. Coordinates are scaled by their pooled spread, and the probes are components of the
+    draws. The estimate is the result's `centre`, and the draws are matched to it.
+    """
+    from scipy.optimize import minimize
+    from scipy.spatial.distance import cdist
+
+    theta = component_draws(theta)
+    draws, k, d = theta.shape
+    mask = occupancy(occupied, theta)
+    criterion = Gaussian(theta, mask)
+    start, middle = recentre(criterion), criterion.pooled[0]
+    scale = np.divide(1, np.sqrt(criterion.pooled[1]), out=np.zeros(d), where=criterion.pooled[1] > 0)
+    points = (permute(theta, start.permutations) - middle) * scale
+    present = np.ones((draws, k), bool) if mask is None else permute(mask, start.permutations)
+    rows = spread_rows(draws, max(_PROBES // k, 1))
+    probes = points[rows][present[rows]]
+
+    def moments(span: slice) -> Array:
+        distances = cdist(points[span].reshape(-1, d), probes).reshape(-1, k, len(probes))
+        nearest = np.where(present[span, :, None], distances, np.inf).min(axis=1)
+        return np.stack([nearest.sum(axis=0), np.sum(nearest**2, axis=0)])
+
+    mean, square = np.sum(threads.run(moments, threads.spans(draws, 2**20 // (_PROBES * k))), axis=0) / draws
+
+    def loss(flat: Array) -> tuple[float, Array]:
+        estimate = flat.reshape(k, d)
+        distances = cdist(probes, estimate)
+        owner, nearest = distances.argmin(axis=1), distances.min(axis=1)
+        pull = (2 * (nearest - mean) / np.maximum(nearest, 1e-12))[:, None] * (estimate[owner] - probes)
+        return float(np.sum((nearest - mean) ** 2)), (np.eye(k)[owner].T @ pull).ravel()
+
+    best = minimize(loss, ((start.centre.mean - middle) * scale).ravel(), jac=True, method="L-BFGS-B")
+    estimate = middle + np.divide(best.x.reshape(k, d), scale, out=np.zeros((k, d)), where=scale > 0)
+    matched = match_once(criterion, start.centre._replace(mean=estimate), margins)
+    return replace(matched, objective=float(best.fun + np.sum(square - mean**2)) / len(probes), centre=estimate)
+
+
+def density_estimate(
+    model: Model, theta: Array, *, occupied: Any = None, margins: bool = False, rng: Seed = 0
+) -> Labelling:
+    """Minimise the posterior mean Kullback-Leibler distance to the mixture density.
+
+    That is a maximum likelihood fit to the posterior predictive distribution, which is simulated.
+    `theta` is a built-in model's (S, K, 1 + D). The objective is the cross entropy.
+    """
+    from unswitch.mixtures.data import Observations
+    from unswitch.mixtures.em import climb
+    from unswitch.mixtures.mixture import Mixture
+
+    source, design = generator(rng), model.observations.x
+    kept = theta[spread_rows(len(theta), 500)]
+    ys, xs = [], []
+    for rows in model.outward(permute(kept, canonical(kept))):
+        count = _PREDICTIONS // len(kept)
+        xs.append(None if design is None else design[source.integers(len(design), size=count)])
+        ys.append(Mixture.from_rows(model.family, rows).draw(count, xs[-1], source)[0])
+    predicted = replace(model, observations=Observations(np.vstack(ys), None if design is None else np.vstack(xs)))  # type: ignore[arg-type]
+    criterion = Gaussian(theta, occupancy(occupied, theta))
+    slots = recentre(criterion).centre
+    start = slots.mean.copy()
+    start[:, 0] /= start[:, 0].sum()
+    end = climb(predicted, predicted.distinct, start[None, None], 1e-8, 1000).pick((0, 0))
+    matched = match_once(criterion, slots._replace(mean=end.theta), margins)
+    objective = -float(end.log_likelihood + predicted.total_log_base) / predicted.n
+    return replace(matched, objective=objective, centre=end.theta, converged=bool(end.converged))

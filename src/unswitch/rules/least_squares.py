@@ -1,0 +1,116 @@
+"""The label-free Bayes estimator, by recentred least squares."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from unswitch.core.errors import Array, InputError
+from unswitch.permutations.algebra import identity, permute
+from unswitch.permutations.quadratic import quadratic_match
+from unswitch.rules.arrays import component_draws, occupancy
+from unswitch.rules.gaussian import RIDGE, Gaussian
+from unswitch.rules.loop import STARTS, Labelling, recentre
+
+_FULL_COMPONENTS, _FULL_SIZE = 12, 120  # past these, the covariance is taken as diagonal
+_BUDGET = 5000  # search nodes a draw; past it, a draw keeps the better of its old and new match
+_ROUNDS = 30
+
+Weight = Array | Callable[[Array], Array] | str | None
+
+
+def _step(theta: Array, perms: Array, centred: Array, centre: Array, weight: Array, margins: bool) -> tuple[Array, Any]:
+    """Better permutations for a fixed centre and weight, and their margins."""
+    match = quadratic_match(theta, centre, weight, margins=margins, budget=_BUDGET)
+    if match.proven.all():
+        return match.permutations, match.margins
+    kept = ~match.proven & (np.sum(centred @ weight * centred, axis=1) <= match.losses)
+    return np.where(kept[:, None], perms, match.permutations), match.margins
+
+
+def _centred(theta: Array, perms: Array) -> tuple[Array, Array]:
+    aligned = permute(theta, perms)
+    centre = aligned.mean(axis=0)
+    return centre, (aligned - centre).reshape(len(theta), -1)
+
+
+def _by_covariance(theta: Array, start: Labelling, margins: bool) -> Labelling:
+    """Weigh by the inverse covariance of the relabelled draws, and minimise its log determinant."""
+    draws, size = len(theta), theta[0].size
+    scale = np.sqrt(start.centre.precision).ravel()  # zero for a coordinate that never varies
+    shrinkage, best, perms = max(RIDGE, size / draws), None, start.permutations
+    for _ in range(_ROUNDS):
+        centre, centred = _centred(theta, perms)
+        scaled = centred * scale
+        covariance = scaled.T @ scaled / draws + RIDGE * np.eye(size)
+        covariance = (1 - shrinkage) * covariance + shrinkage * np.diag(np.diag(covariance))
+        used = np.ix_(scale > 0, scale > 0)
+        objective = start.objective + draws * float(np.linalg.slogdet(covariance[used])[1])
+        if best is not None and objective > best.objective - 1e-4 * draws:
+            return best
+        weight = np.linalg.inv(covariance) * np.outer(scale, scale)
+        moved, gaps = _step(theta, perms, centred, centre, weight, margins)
+        best = Labelling(moved, objective, gaps, centre)
+        if np.array_equal(moved, perms):
+            return best
+        perms = moved
+    assert best is not None
+    return replace(best, converged=False)
+
+
+def _by_weight(theta: Array, perms: Array, weigh: Callable[[Array], Array], margins: bool) -> Labelling:
+    """Recentre with the weight frozen, so that the objective falls; then refresh it, by shorter and shorter steps."""
+    centre, centred = _centred(theta, perms)
+    weight, settled, converged = weigh(centre), None, False
+    for refresh in range(8):
+        for _ in range(_ROUNDS):
+            moved, gaps = _step(theta, perms, centred, centre, weight, margins)
+            if np.array_equal(moved, perms):
+                break
+            perms, (centre, centred) = moved, _centred(theta, moved)
+        objective = float(np.sum(centred @ weight * centred))
+        if converged := settled is not None and np.array_equal(perms, settled):
+            break
+        settled, weight = perms, weight + (weigh(centre) - weight) / max(refresh - 1, 1)
+    return Labelling(perms, objective, gaps, centre, converged)
+
+
+def bayes(
+    theta: Any,
+    weight: Weight = None,
+    *,
+    occupied: Any = None,
+    ties: Array | None = None,
+    starts: int = STARTS,
+    margins: bool = False,
+) -> Labelling:
+    """Minimise Σ_s min_σ (θˢ_σ − θ_b)ᵀ W (θˢ_σ − θ_b). The estimate θ_b is the result's `centre`.
+
+    `theta` is (S, K, d). W is `weight`: a (K·d, K·d) matrix, or a function that gives one at an
+    estimate, or by default the inverse covariance of the relabelled draws, so that units do not
+    matter. That covariance is diagonal if `weight="diagonal"`, or draws are few for the dimension.
+    The values of components that `occupied` (S, K) marks false do not steer the match.
+    """
+    theta = component_draws(theta)
+    draws, k, d = theta.shape
+    mask, given = occupancy(occupied, theta), not (weight is None or isinstance(weight, str))
+    if isinstance(weight, str) and weight != "diagonal":
+        raise InputError(f"weight must be a matrix, a function or 'diagonal', not {weight!r}.")
+    if given and mask is not None:
+        raise InputError("A weight cannot be combined with empty components. Leave one out.")
+    full = weight is None and mask is None and 1 < k <= _FULL_COMPONENTS and k * d <= min(_FULL_SIZE, draws / 5)
+    start = recentre(Gaussian(theta, mask, ties), starts=starts, margins=margins and not (given or full))
+    if not (given or full):
+        return replace(start, centre=start.centre.mean)
+    # From here on, ties keep the order of the first labelling, which no incoming label touched.
+    aligned = permute(theta, start.permutations).astype(np.float64, copy=False)
+    first = replace(start, permutations=identity(draws, k))
+    if full:
+        end = _by_covariance(aligned, first, margins)
+    else:
+        weigh: Any = weight if callable(weight) else lambda centre: np.asarray(weight)
+        end = _by_weight(aligned, first.permutations, weigh, margins)
+    return replace(end, permutations=permute(start.permutations, end.permutations))

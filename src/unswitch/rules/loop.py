@@ -1,0 +1,168 @@
+"""The loop behind most rules: match every draw to a centre, move the centre, repeat."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from unswitch.core import threads
+from unswitch.core.errors import Array, InputError, whole_number
+from unswitch.permutations.assignment import assign_into, canonical, check_components
+
+STARTS = 24
+_CONFIRMATIONS = 4  # the search ends once this many starts have reached the best objective
+_MAX_SWEEPS = 100
+_TASKS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Labelling:
+    """`relabelled[s, k] = raw[s, permutations[s, k]]`, and the objective reached (lower is better)."""
+
+    permutations: Array
+    objective: float
+    margins: Array | None = None  # second-best minus best cost of each draw, if asked for
+    centre: Any = None  # what the draws were matched to
+    converged: bool = True
+
+
+class Criterion:
+    """A rule's costs and its update of the centre. Draws are taken a block at a time."""
+
+    def __init__(self, draws: int, k: int, size: int, ties: Array | None = None) -> None:
+        """`size` is the numbers in one draw. `ties` (S, K, m) replaces the rule's own keys."""
+        check_components(k)
+        self.draws, self.k = draws, k
+        self.block = max(2**17 // (size + k * k), 1)
+        self.searched = int(np.clip(2**18 // size, 48, 400))
+        self.ties = None if ties is None else np.ascontiguousarray(ties)
+        if self.ties is not None and (self.ties.ndim != 3 or self.ties.shape[:2] != (draws, k)):
+            raise InputError(f"ties must have the shape ({draws}, {k}, m), not {self.ties.shape}.")
+
+    def load(self, rows: slice | Array) -> Any:
+        raise NotImplementedError
+
+    def keys(self, block: Any) -> Array:
+        """(m, K, ...) values that order a draw's components whatever their labels."""
+        raise NotImplementedError
+
+    def costs(self, block: Any, centre: Any) -> Array:
+        """(m, K, K): the cost of slot k taking component j."""
+        raise NotImplementedError
+
+    def total(self, block: Any, perms: Array, centre: Any) -> Array:
+        """What `update` needs, summed over the relabelled draws of a block."""
+        raise NotImplementedError
+
+    def update(self, sums: Array, draws: int, centre: Any) -> tuple[Any, float]:
+        """The best centre for the sums, and the objective there, less `constant`."""
+        raise NotImplementedError
+
+    def constant(self, block: Any) -> float:
+        """The block's part of the objective that no permutation changes."""
+        return 0.0
+
+    def starts(self, rows: Array, count: int) -> Iterator[Any]:
+        """First centres. By default each is one of the draws, taken from all over the run."""
+        for row in rows[scattered(len(rows), count)]:
+            block = self.load(np.array([row]))
+            keys = self.keys(block) if self.ties is None else self.ties[[row]]
+            yield self.update(self.total(block, canonical(keys), None), 1, None)[0]
+
+
+class Sweep(NamedTuple):
+    perms: Array
+    cost: float
+    sums: Any
+    constant: float
+    margins: Array | None
+
+
+def spread_rows(draws: int, most: int) -> Array:
+    """At most `most` evenly spaced rows."""
+    return np.arange(min(draws, most)) * draws // min(draws, most)
+
+
+def scattered(size: int, count: int) -> Array:
+    """Up to `count` different positions, of which any first few cover the range."""
+    positions = (((np.arange(count) + 1) * 0.6180339887498949) % 1 * size).astype(np.int64)
+    return np.array(list(dict.fromkeys(positions)))
+
+
+def _match(criterion: Criterion, block: Any, rows: Any, centre: Any, perms: Array, gaps: Array) -> float:
+    keys = criterion.keys(block) if criterion.ties is None else criterion.ties[rows]
+    return assign_into(criterion.costs(block, centre), keys, perms, gaps)
+
+
+def sweep(
+    criterion: Criterion, centre: Any, *, margins: bool = False, sums: bool = False, constant: bool = False
+) -> Sweep:
+    """Match every draw to `centre`."""
+    perms = np.empty((criterion.draws, criterion.k), np.int64)
+    gaps = np.empty(criterion.draws if margins else 0)
+    blocks = threads.spans(criterion.draws, criterion.block)
+
+    def work(task: slice) -> tuple[float, Any, float]:
+        cost, total, fixed = 0.0, 0, 0.0
+        for rows in blocks[task]:
+            threads.checkpoint()
+            block = criterion.load(rows)
+            cost += _match(criterion, block, rows, centre, perms[rows], gaps[rows])
+            total += criterion.total(block, perms[rows], centre) if sums else 0
+            fixed += criterion.constant(block) if constant else 0.0
+        return cost, total, fixed
+
+    parts = threads.run(work, threads.spans(len(blocks), -(-len(blocks) // _TASKS)))
+    cost, total, fixed = (sum(part) for part in zip(*parts, strict=True))
+    return Sweep(perms, cost, total, fixed, gaps if margins else None)
+
+
+def match_once(criterion: Criterion, centre: Any, margins: bool) -> Labelling:
+    """The labelling of a rule whose centre is given."""
+    done = sweep(criterion, centre, margins=margins)
+    return Labelling(done.perms, done.cost, done.margins, centre)
+
+
+def _descend(criterion: Criterion, centre: Any, draws: int, step: Callable[[Any, bool], Sweep]) -> Labelling:
+    """Alternate until the permutations repeat or the objective stops falling."""
+    best, constant = None, 0.0
+    for _ in range(_MAX_SWEEPS):
+        done = step(centre, best is None)
+        constant += done.constant
+        if best is not None and np.array_equal(done.perms, best.permutations):
+            return replace(best, margins=done.margins)
+        centre, objective = criterion.update(done.sums, draws, centre)
+        if best is not None and not objective + constant < best.objective:
+            return best
+        best = Labelling(done.perms, objective + constant, done.margins, centre)
+    assert best is not None
+    return replace(best, converged=False)
+
+
+def recentre(criterion: Criterion, *, starts: int = STARTS, margins: bool = False) -> Labelling:
+    """Descend from several starts on a subsample, then from the best of them on every draw."""
+    rows = spread_rows(criterion.draws, criterion.searched)
+    block = criterion.load(rows)
+
+    def on_subsample(centre: Any, first: bool) -> Sweep:
+        threads.checkpoint()
+        perms = np.empty((len(rows), criterion.k), np.int64)
+        cost = _match(criterion, block, rows, centre, perms, np.empty(0))
+        return Sweep(perms, cost, criterion.total(block, perms, centre), 0.0, None)
+
+    def on_all(centre: Any, first: bool) -> Sweep:
+        return sweep(criterion, centre, margins=margins, sums=True, constant=first)
+
+    best, reached = None, 0
+    for centre in criterion.starts(rows, whole_number("starts", starts)):
+        found = _descend(criterion, centre, len(rows), on_subsample)
+        if best is None or found.objective < best.objective - 1e-6 * len(rows):
+            best, reached = found, 0
+        reached += found.objective <= best.objective + 1e-6 * len(rows)
+        if reached == _CONFIRMATIONS:
+            break
+    assert best is not None
+    return _descend(criterion, best.centre, criterion.draws, on_all)

@@ -1,0 +1,31 @@
+"""The pivot rule."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from unswitch.core.errors import InputError, real_array, unknown
+from unswitch.rules.arrays import component_draws, occupancy
+from unswitch.rules.gaussian import Gaussian, fixed_slots
+from unswitch.rules.loop import Labelling, match_once
+
+
+def pivot(
+    theta: Any, reference: Any, *, distance: str = "scaled", occupied: Any = None, margins: bool = False
+) -> Labelling:
+    """Bring each draw of `theta` (S, K, d) nearest to `reference` (K, d).
+
+    The "scaled" distance divides each coordinate by the spread of its sorted values from draw to draw, so that
+    units do not matter. "raw" is the plain squared distance.
+    """
+    theta, reference = component_draws(theta), real_array("reference", reference)
+    if reference.shape[:1] != theta.shape[1:2] or reference.size != theta[0].size:
+        raise InputError(f"reference must have the shape {theta.shape[1:]}, not {reference.shape}.")
+    if distance not in (distances := ("scaled", "raw")):
+        raise unknown("distance", distance, distances)
+    criterion, mean = Gaussian(theta, occupancy(occupied, theta)), np.reshape(reference, theta.shape[1:])
+    slots = fixed_slots(mean, 1.0) if distance == "raw" else criterion.start_at(mean)
+    return replace(match_once(criterion, slots, margins), centre=mean)
