@@ -176,19 +176,11 @@ def test_the_point_process_counts_components():
     assert rules.point_process(Case("overlapping").theta).non_permutation_rate > 0.2
 
 
-def test_the_point_set_estimate_lowers_its_loss():
-    case = Case("overlapping")
-    found, spread = rules.point_set_estimate(case.theta), case.theta.std(axis=(0, 1))
-
-    def distances(points):
-        probes = case.theta[::2].reshape(-1, 1, 3)
-        return np.linalg.norm((probes - points[..., None, :, :]) / spread, axis=-1).min(axis=-1)
-
-    def loss(estimate):
-        return np.mean((distances(case.theta) - distances(estimate)) ** 2)
-
-    assert found.objective == pytest.approx(loss(found.centre))
-    assert found.objective < min(loss(rules.bayes(case.theta).centre), loss(case.reference))
+def test_the_point_set_estimate_of_a_gaussian_posterior_is_its_mean():
+    rng, centre = np.random.default_rng(4), np.array([[0.0, 5.0], [30.0, 1.0], [60.0, 3.0]])
+    theta = permute(centre + rng.normal(size=(4000, 3, 2)) * [1, 0.5], shuffles(4000, 3, rng))
+    found = rules.point_set_estimate(theta).centre
+    np.testing.assert_allclose(found[found[:, 0].argsort()], centre, atol=0.1)
 
 
 def test_probabilities_from_a_family_or_a_function_are_never_all_held():

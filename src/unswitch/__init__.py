@@ -15,8 +15,11 @@ if TYPE_CHECKING:
     from unswitch.core.errors import InputError as InputError
     from unswitch.core.errors import LimitError as LimitError
     from unswitch.mixtures.mixture import Mixture as Mixture
+    from unswitch.relabelling.result import Relabelled as Relabelled
     from unswitch.core.errors import UnswitchWarning as UnswitchWarning
+    from unswitch.relabelling.comparison import compare_rules as compare_rules
     from unswitch.mixtures.estimation import fit as fit
+    from unswitch.relabelling.pipeline import relabel as relabel
     from unswitch.samplers.gibbs import sample as sample
 
 # Names are imported when first used, because Numba and xarray take a second to load.
@@ -27,8 +30,11 @@ _HOMES = {
     "InputError": "core.errors",
     "LimitError": "core.errors",
     "Mixture": "mixtures.mixture",
+    "Relabelled": "relabelling.result",
     "UnswitchWarning": "core.errors",
+    "compare_rules": "relabelling.comparison",
     "fit": "mixtures.estimation",
+    "relabel": "relabelling.pipeline",
     "sample": "samplers.gibbs",
 }
 __all__ = [*_MODULES, *_HOMES]

@@ -59,11 +59,19 @@ def _has_value(row: list[str]) -> bool:
     return any(_VALUE.fullmatch(field) for field in row) or all(f in MISSING for f in row)
 
 
+def _counted(rows: list[list[str]]) -> bool:
+    """Whether the rows of values start with 1, 2, 3 and so on, as R's row names do."""
+    return all(row[0] == str(i) for i, row in enumerate(filter(_has_value, rows), 1))
+
+
 def _header(rows: list[list[str]], numbers: list[int], width: int, name: str) -> int | None:
     """The position of the header among the first rows, after any titles."""
 
     def full(row: list[str]) -> bool:
-        return len(row) >= width - 1 and sum(map(bool, row)) >= max(width - 1, min(width, 2) - (not row[0]))
+        filled = sum(map(bool, row))
+        if filled == 1 and width == 2:  # a title, unless the other column holds row names
+            return not row[0] or (len(row) == 1 and _counted(rows))
+        return filled >= max(width - 1, 1)
 
     texts = []
     for position, row in enumerate(rows):
@@ -99,8 +107,7 @@ def detect(lines: list[str], numbers: list[int], name: str, decimal: str | None)
     whole_or_comma = re.compile(r"[-+]?\d+(,\d+([eE][-+]?\d+)?)?")
     if separator == "," and all(whole_or_comma.fullmatch(b.strip()) or b in MISSING for b in body):
         above = next((row for row in reversed(rows) if not _has_value(row)), None)
-        counted = all(row[0] == str(i) for i, row in enumerate(filter(_has_value, rows), 1))
-        if decimal is None and (above is None or (len(above) == 1 and counted)):
+        if decimal is None and (above is None or (len(above) == 1 and _counted(rows))):
             raise AmbiguousError(
                 f"{name}: a line such as {body[0].strip()!r} may be one number with a decimal "
                 "comma, or two columns. Add a header that names every column, or give decimal= "

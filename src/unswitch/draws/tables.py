@@ -50,7 +50,8 @@ def parse_table(lines: list[str], name: str, decimal: str | None = None) -> pd.D
     numbers = [
         number
         for number, line in enumerate(lines, 1)
-        if (text := line.lstrip(' \t,;|"\xa0')) and (text[0] != "#" or text.startswith("#N/A"))
+        if line == '""'  # how pandas writes a missing value in a single column
+        or ((text := line.lstrip(' \t,;|"\xa0')) and (text[0] != "#" or text.startswith("#N/A")))
     ]
     if not numbers:
         raise InputError(f"{name} is empty.")
@@ -65,7 +66,7 @@ def parse_table(lines: list[str], name: str, decimal: str | None = None) -> pd.D
             if row.count('"') % 2 or len(fields(row, separator)) != len(names):
                 raise InputError(
                     f"{name}: line {number} does not have the table's {len(names)} fields. "
-                    "Complete or remove that line."
+                    "Complete or remove that line, and use one separator and one decimal mark throughout."
                 )
         frame = pd.read_csv(
             io.StringIO("\n".join(rows)),
@@ -76,6 +77,7 @@ def parse_table(lines: list[str], name: str, decimal: str | None = None) -> pd.D
             na_values=MISSING,
             keep_default_na=False,
             skipinitialspace=True,
+            skip_blank_lines=False,
             low_memory=False,
         ).set_axis(pd.Index(numbers, name="line"))
     except (csv.Error, pd.errors.ParserError) as error:

@@ -26,9 +26,24 @@ class Columns:
     def names(self) -> tuple[str, ...]:
         return tuple(map(str, self.frame.columns))
 
+    def select(self, names: Any) -> Columns:
+        """Some columns by name, in any letter case. None keeps all."""
+        if names is None:
+            return self
+        chosen: list[Any] = []
+        for name in [names] if isinstance(names, str | int) else names:
+            exact = [c for c in self.frame.columns if str(c) == str(name)]
+            found = exact or [c for c in self.frame.columns if str(c).lower() == str(name).lower()]
+            if len(found) != 1:
+                raise unknown("column", name, self.names)
+            if found[0] in chosen:
+                raise InputError(f"The column {name!r} is chosen twice.")
+            chosen += found
+        return Columns(self.frame[chosen], self.source)
+
     def in_order(self, names: Sequence[str]) -> Columns:
         """The columns in the order of `names`, if those are their names."""
-        return _select(self, names) if sorted(names) == sorted(self.names) else self
+        return self.select(names) if sorted(names) == sorted(self.names) else self
 
     def numbers(self, width: int | None = None, *, missing: bool = False) -> Array:
         """The columns as floats (n, width). NaN is refused unless `missing`."""
@@ -99,19 +114,6 @@ def as_columns(data: Any, stem: str, decimal: str | None = None) -> Columns:
     return Columns(data)
 
 
-def _select(table: Columns, names: Any) -> Columns:
-    chosen = []
-    for name in [names] if isinstance(names, str | int) else names:
-        exact = [c for c in table.frame.columns if str(c) == str(name)]
-        found = exact or [c for c in table.frame.columns if str(c).lower() == str(name).lower()]
-        if len(found) != 1:
-            raise unknown("column", name, table.names)
-        if found[0] in chosen:
-            raise InputError(f"The column {name!r} is chosen twice.")
-        chosen += found
-    return Columns(table.frame[chosen], table.source)
-
-
 def observe(
     data: Any,
     family: Family,
@@ -128,10 +130,10 @@ def observe(
             else f"The {family.name} family takes no covariates. Use family='regression'."
         )
     named = isinstance(x, str) or (isinstance(x, list | tuple) and x and isinstance(x[0], str))
-    covariates = None if x is None else _select(table, x) if named else as_columns(x, "x", decimal)
+    covariates = None if x is None else table.select(x) if named else as_columns(x, "x", decimal)
     if columns is None and named and covariates:
         columns = [name for name in table.names if name not in covariates.names]
-    y = table if columns is None else _select(table, columns)
+    y = table.select(columns)
     if not y.names:
         raise InputError("No column is left to model. Choose one with columns= (--columns).")
     if covariates is not None and len(covariates.frame) != len(y.frame):

@@ -14,10 +14,11 @@ import pandas as pd
 from unswitch.core.errors import Array, InputError, Seed, generator, listing, unknown, whole_number
 from unswitch.core.result import Result
 from unswitch.mixtures import information
-from unswitch.mixtures.em import MAX_STEPS, TOLERANCE, climb
+from unswitch.mixtures.em import MAX_STEPS, TOLERANCE, climb, m_step
 from unswitch.mixtures.family import Family
 from unswitch.mixtures.mixture import Mixture
 from unswitch.mixtures.model import Model
+from unswitch.mixtures.passes import all_statistics
 from unswitch.mixtures.starts import explore, polish
 
 if TYPE_CHECKING:
@@ -132,15 +133,18 @@ class Fit(Result):
         return {name: getattr(self, name) for name in names} | {"mixture": self.mixture.parameters}
 
     def settings(self) -> dict[str, Any]:
-        return describe_model(self.model) | {"k": self.mixture.k, "starts": self.starts}
+        return self.model.describe() | {"k": self.mixture.k, "starts": self.starts}
 
     def plot(self) -> Figure:
         """The fitted mixture over the data."""
         from unswitch.plots import fitted
 
         data, family, values = self.model.observations, self.mixture.family, self.mixture.parameters
-        if "probability" in values:
-            return fitted.profiles(values["weight"], values["probability"], data.names)
+        if self.model.layout.simplexes:
+            shown = [(label, slot) for label, _, slot in self.model.layout.entries(1)[1:]]
+            names, slots = [label.partition(",")[2][:-1] for label, _ in shown], [slot for _, slot in shown]
+            pooled = m_step(self.model, all_statistics(self.model.data, np.zeros((1, self.model.n), np.int64), 1))[0]
+            return fitted.profiles(self.mixture.rows[:, slots], names, pooled[0, 0, slots])
         classes = self.probabilities().argmax(axis=1)
         if data.x is not None:
             terms = self.model.layout.coords(1)["term"]
@@ -152,14 +156,6 @@ class Fit(Result):
             return np.exp(self.mixture.log_terms(dataclasses.replace(data, y=grid[:, None])))
 
         return fitted.curves(data.y[:, 0], terms_at, family.discrete, data.names[0])
-
-
-def describe_model(model: Model) -> dict[str, Any]:
-    """The family, its options and the prior, as settings."""
-    settings = {"family": model.family.name, **dataclasses.asdict(model.family), "n": model.n}
-    if model.prior is not None:
-        settings["prior"] = {"kind": type(model.prior).__name__, **model.prior.fields()}
-    return settings
 
 
 def fit(

@@ -176,6 +176,10 @@ class Prior:
     def fields(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
+    def describe(self) -> dict[str, Any]:
+        """A mapping that gives this prior back."""
+        return {"kind": type(self).__name__, **self.fields()}
+
     def suits(self, family: Family) -> bool:
         return isinstance(self, family.prior)
 

@@ -110,6 +110,13 @@ def expected_scores(model: Model, theta: Array, edge: Array | None = None) -> Sc
     return total
 
 
+def least_share(model: Model, theta: Array) -> float:
+    """The least share of the complete-data information that J keeps in any direction."""
+    sums, (_, basis) = expected_scores(model, theta), model.layout.tangent(len(theta))
+    kept, complete = (basis.T @ m[0] @ basis for m in (sums.outer, sums.outer + sums.missing))
+    return float(np.linalg.eigvals(np.linalg.pinv(complete, 1e-14, True) @ kept).real.min())
+
+
 def covariance_root(model: Model, information: Array, sums: Scores, edge: Array, n: float) -> Array:
     """Rows (R, free, K, 1 + D) whose outer products sum to the inverse information.
 

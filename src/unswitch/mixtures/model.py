@@ -105,6 +105,11 @@ class Model:
     def with_rows(self, rows: Array | slice) -> Model:
         return dataclasses.replace(self, observations=self.observations.take(rows))
 
+    def describe(self) -> dict[str, Any]:
+        """The family, its options and the prior, as settings."""
+        settings = {"family": self.family.name, **dataclasses.asdict(self.family), "n": self.n}
+        return settings if self.prior is None else settings | {"prior": self.prior.describe()}
+
     def check_k(self, k: Any, *, rows: bool = True) -> int:
         """`k` as a number of components; with `rows`, no more than there are observations."""
         k = whole_number("k", k)

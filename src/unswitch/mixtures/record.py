@@ -1,61 +1,18 @@
-"""Draws of a built-in mixture as a DataTree that carries its model, and the way back.
-
-The posterior's attribute `unswitch` is JSON: the format's version, the component axes, the label
-variables and, for a built-in mixture, its family and prior.
-"""
+"""Draws of a built-in mixture as a DataTree that carries its model, and the way back."""
 
 from __future__ import annotations
 
 import dataclasses
-import json
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
-from unswitch import __version__
-from unswitch.core.errors import Array, InputError
-from unswitch.core.result import plain
+from unswitch.core.errors import Array
+from unswitch.draws.stamp import read_stamp, sample_dataset, stamp
 from unswitch.mixtures.data import Observations
 from unswitch.mixtures.family import FAMILIES, PRIORS
 from unswitch.mixtures.model import Model
-
-FORMAT = 1
-
-
-def stamp(components: Mapping[str, Any], labels: Mapping[str, int], **more: Any) -> dict[str, str]:
-    """The attributes of a posterior whose structure is known."""
-    record = {"format": FORMAT, "components": components, "labels": labels, **more}
-    return {
-        "inference_library": "unswitch",
-        "inference_library_version": __version__,
-        "unswitch": json.dumps(plain(record)),
-    }
-
-
-def read_stamp(attrs: Mapping[Any, Any]) -> dict[str, Any]:
-    """What `stamp` recorded, or nothing."""
-    if "unswitch" not in attrs:
-        return {}
-    try:
-        record = json.loads(attrs["unswitch"])
-        version, _, _ = int(record["format"]), dict(record["components"]), dict(record["labels"])
-    except (TypeError, ValueError, KeyError):
-        raise InputError("The posterior's attribute 'unswitch' is damaged. Delete it.") from None
-    if version > FORMAT:
-        raise InputError(f"These draws have format {version}, from a later unswitch. Upgrade it.")
-    return dict(record)
-
-
-def sample_dataset(variables: Mapping[str, Any], coords: Mapping[str, Any] | None = None) -> xr.Dataset:
-    """Arrays (chain, draw, ...) as a Dataset. A value is an array, or (further dims, array)."""
-    pairs = {name: v if isinstance(v, tuple) else ((), v) for name, v in variables.items()}
-    chains, draws = next(iter(pairs.values()))[1].shape[:2]
-    return xr.Dataset(
-        {name: (("chain", "draw", *dims), values) for name, (dims, values) in pairs.items()},
-        {"chain": np.arange(chains), "draw": np.arange(draws), **(coords or {})},
-    )
 
 
 def to_tree(
@@ -74,7 +31,7 @@ def to_tree(
         dict.fromkeys(values, "component"),
         {} if z is None else {"allocation": 0},
         family={"name": model.family.name, **dataclasses.asdict(model.family)},
-        prior={"kind": type(prior).__name__, **prior.fields()},
+        prior=prior.describe(),
     )
     y = ("observation", data.y[:, 0]) if data.y.shape[1] == 1 else (("observation", "column"), data.y)
     groups = {

@@ -9,6 +9,7 @@ import numpy as np
 from unswitch.core import threads
 from unswitch.core.compiled import inline, kernel
 from unswitch.core.errors import Array, InputError, LimitError, real_array
+from unswitch.permutations.algebra import invert
 
 MAX_COMPONENTS = 500
 
@@ -209,3 +210,10 @@ def assign(costs: Any) -> Array:
 
     threads.run(work, threads.spans(draws, 2**16 // k**2))
     return perms
+
+
+def common_order(permutations: Array, reference: Array) -> Array:
+    """The one order of slots with which `permutations[:, order]` agrees best with `reference` (S, K)."""
+    k = reference.shape[1]
+    matches = np.take_along_axis(invert(permutations), reference, axis=1) + k * np.arange(k)
+    return assign(-np.bincount(matches.ravel(), minlength=k * k).reshape(1, k, k))[0]

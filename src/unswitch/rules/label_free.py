@@ -26,8 +26,8 @@ def point_set_estimate(theta: Any, *, occupied: Any = None, margins: bool = Fals
     """Minimise the posterior mean of Baddeley's distance between sets of components.
 
     That is the mean, over probe points, of the squared difference between their distances to the
-    two sets. Coordinates are scaled by their pooled spread, and the probes are components of the
-    draws. The estimate is the result's `centre`, and the draws are matched to it.
+    two sets. Coordinates are scaled as in the pivot rule, and the probes are components of the
+    draws, spread further out. The estimate is the result's `centre`, and the draws are matched to it.
     """
     from scipy.optimize import minimize
     from scipy.spatial.distance import cdist
@@ -37,11 +37,13 @@ def point_set_estimate(theta: Any, *, occupied: Any = None, margins: bool = Fals
     mask = occupancy(occupied, theta)
     criterion = Gaussian(theta, mask)
     start, middle = recentre(criterion), criterion.pooled[0]
-    scale = np.divide(1, np.sqrt(criterion.pooled[1]), out=np.zeros(d), where=criterion.pooled[1] > 0)
+    scale = np.sqrt(criterion.sharpness)
     points = (permute(theta, start.permutations) - middle) * scale
     present = np.ones((draws, k), bool) if mask is None else permute(mask, start.permutations)
     rows = spread_rows(draws, max(_PROBES // k, 1))
-    probes = points[rows][present[rows]]
+    first = (start.centre.mean - middle) * scale
+    # Probes inside the clouds of draws would push the estimate out of them.
+    probes = (first + (2 + 2 * np.sqrt(d)) * (points[rows] - first))[present[rows]]
 
     def moments(span: slice) -> Array:
         distances = cdist(points[span].reshape(-1, d), probes).reshape(-1, k, len(probes))
@@ -57,7 +59,7 @@ def point_set_estimate(theta: Any, *, occupied: Any = None, margins: bool = Fals
         pull = (2 * (nearest - mean) / np.maximum(nearest, 1e-12))[:, None] * (estimate[owner] - probes)
         return float(np.sum((nearest - mean) ** 2)), (np.eye(k)[owner].T @ pull).ravel()
 
-    best = minimize(loss, ((start.centre.mean - middle) * scale).ravel(), jac=True, method="L-BFGS-B")
+    best = minimize(loss, first.ravel(), jac=True, method="L-BFGS-B")
     estimate = middle + np.divide(best.x.reshape(k, d), scale, out=np.zeros((k, d)), where=scale > 0)
     matched = match_once(criterion, start.centre._replace(mean=estimate), margins)
     return replace(matched, objective=float(best.fun + np.sum(square - mean**2)) / len(probes), centre=estimate)

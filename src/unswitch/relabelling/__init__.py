@@ -1,0 +1,1 @@
+"""The relabel call: find the structure, choose permutations, apply them, and diagnose."""
