@@ -99,7 +99,7 @@ def test_draws_from_the_prior_average_to_the_cluster_marginal(name, prior):
     theta[..., 0] = 1
     seen = (0.01 if "regr" in name else 0.05) * passes.all_statistics(model.data, np.arange(8)[None] % 2, 2)[0]
     terms = np.einsum("skp,kp->s", model.coefficients(theta), seen)
-    exact = model.belief.log_marginal(seen, model.data.constants, model.hyper)
+    exact = model.log_marginal(seen[None])[0]
     ratios = np.exp(terms - exact)
     assert stats.sem(ratios) < 0.05
     assert logsumexp(terms) - np.log(len(terms)) == pytest.approx(exact, abs=4 * stats.sem(ratios))

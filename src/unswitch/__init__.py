@@ -11,14 +11,19 @@ if TYPE_CHECKING:
     from unswitch import priors as priors
     from unswitch import rules as rules
     from unswitch.core.errors import AmbiguousError as AmbiguousError
+    from unswitch.marginal.result import Choice as Choice
+    from unswitch.marginal.result import Evidence as Evidence
     from unswitch.mixtures.estimation import Fit as Fit
     from unswitch.core.errors import InputError as InputError
     from unswitch.core.errors import LimitError as LimitError
     from unswitch.mixtures.mixture import Mixture as Mixture
     from unswitch.relabelling.result import Relabelled as Relabelled
     from unswitch.core.errors import UnswitchWarning as UnswitchWarning
+    from unswitch.marginal.interface import choose_k as choose_k
     from unswitch.relabelling.comparison import compare_rules as compare_rules
+    from unswitch.marginal.interface import evidence as evidence
     from unswitch.mixtures.estimation import fit as fit
+    from unswitch.marginal.interface import gibbs_proposal as gibbs_proposal
     from unswitch.relabelling.pipeline import relabel as relabel
     from unswitch.samplers.gibbs import sample as sample
 
@@ -26,14 +31,19 @@ if TYPE_CHECKING:
 _MODULES = ('families', 'permutations', 'priors', 'rules')
 _HOMES = {
     "AmbiguousError": "core.errors",
+    "Choice": "marginal.result",
+    "Evidence": "marginal.result",
     "Fit": "mixtures.estimation",
     "InputError": "core.errors",
     "LimitError": "core.errors",
     "Mixture": "mixtures.mixture",
     "Relabelled": "relabelling.result",
     "UnswitchWarning": "core.errors",
+    "choose_k": "marginal.interface",
     "compare_rules": "relabelling.comparison",
+    "evidence": "marginal.interface",
     "fit": "mixtures.estimation",
+    "gibbs_proposal": "marginal.interface",
     "relabel": "relabelling.pipeline",
     "sample": "samplers.gibbs",
 }

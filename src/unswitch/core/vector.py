@@ -47,6 +47,14 @@ def log(x: float) -> float:
     return total * ratio + np.int32(power) * 0.6931471805599453
 
 
+@inline
+def copy_into(target: Array, source: Array) -> None:
+    """target[:] = source for small matrices, which Numba's own assignment is slow to compile and run."""
+    for i in range(target.shape[0]):
+        for j in range(target.shape[1]):
+            target[i, j] = source[i, j]
+
+
 @kernel
 def multiply(a: Array, b: Array, width: int, out: Array) -> None:
     """out[:, :width] = a @ b[:, :width], for a small `a` and long rows of `b`."""

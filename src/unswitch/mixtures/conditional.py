@@ -16,7 +16,8 @@ _CLIMB_STEPS = 2000
 
 
 @kernel
-def _set_means(update: Any, stats: Array, data: Data, hyper: Array, alpha: float, theta: Array, state: Array, rng: Any) -> None:
+def set_means(update: Any, stats: Array, data: Data, hyper: Array, alpha: float, theta: Array, state: Array, rng: Any) -> None:
+    """Set theta to its conditional mean, given the statistics."""
     total = len(theta) * alpha + stats[:, 0].sum()
     for k in range(len(theta)):
         theta[k, 0] = (alpha + stats[k, 0]) / total
@@ -28,7 +29,7 @@ def _means(update: Any, stats: Array, data: Data, hyper: Array, alpha: float, th
     for s in range(len(theta)):
         state = np.zeros(hidden)
         for _ in range(rounds):
-            _set_means(update, stats[s], data, hyper, alpha, theta[s], state, rng)
+            set_means(update, stats[s], data, hyper, alpha, theta[s], state, rng)
 
 
 @kernel
@@ -40,7 +41,7 @@ def _climb(natural: Any, update: Any, data: Data, hyper: Array, alpha: float, th
         for _ in range(_CLIMB_STEPS):
             coefficients(natural, point, data.constants, eta)
             expect(data, eta, 0, data.rows, stats, space)
-            _set_means(update, stats, data, hyper, alpha, point, state, rng)
+            set_means(update, stats, data, hyper, alpha, point, state, rng)
             change = 0.0
             for j in range(k):
                 for p in range(size):

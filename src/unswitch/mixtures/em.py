@@ -13,6 +13,7 @@ import numpy as np
 from unswitch.core import threads
 from unswitch.core.compiled import kernel
 from unswitch.core.errors import Array
+from unswitch.core.vector import copy_into
 from unswitch.mixtures.model import Model
 from unswitch.mixtures.passes import BLOCK, Data, block_space, coefficients, expect
 
@@ -34,6 +35,11 @@ class Climbs(NamedTuple):
     def best(self, count: int = 1) -> Array:
         """The positions of the best starts on the last axis. Degenerate ones come last."""
         return np.lexsort((-self.log_likelihood, ~self.sound))[..., :count]
+
+    def distinct(self) -> Array:
+        """One start for each different maximum, best first."""
+        order = self.best(len(self.sound))
+        return order[np.abs(np.diff(np.maximum(self.log_likelihood[order], -1e300), prepend=np.inf)) > 0.01]
 
     def pick(self, index: Any) -> Climbs:
         return Climbs(*(field[index] for field in self))
@@ -74,9 +80,7 @@ def _advance(
         source, status[_REACH] = 3, max(status[_LENGTH] / 2, 1.0)
     elif phase == 3 and status[_LENGTH] == status[_REACH]:
         status[_REACH] *= 4
-    for k in range(components):
-        for p in range(size):
-            memory[target, k, p] = memory[source, k, p]
+    copy_into(memory[target], memory[source])
     status[_PHASE] = phase % 3 + 1
 
     if phase == 2:

@@ -139,8 +139,8 @@ class Family:
 class Prior:
     """Dirichlet(alpha, …, alpha) weights, and the same prior on every component.
 
-    A field left as None is filled from the data by `defaults`. `update` and `log_density` are
-    static methods that Numba compiles; `hyper` is what `pack` returns, and `state` holds the
+    A field left as None is filled from the data by `defaults`. `update`, `log_density` and
+    `log_marginal` are static methods that Numba compiles; `hyper` is what `pack` returns, and `state` holds the
     `hidden` hyperparameters, which are sampled too.
     """
 
@@ -156,6 +156,8 @@ class Prior:
     update: ClassVar[Callable[..., None]]
     #: log_density(theta, state, constants, hyper) is the normalised log prior of all components.
     log_density: ClassVar[Callable[..., float]]
+    #: log_marginal(stats, constants, hyper) is log ∫ exp(Σ_k stats_k·η(θ_k)) dπ(θ), if conjugate.
+    log_marginal: ClassVar[Callable[..., float]]
 
     def __init_subclass__(cls) -> None:
         PRIORS[cls.__name__] = cls
@@ -190,10 +192,6 @@ class Prior:
     def pack(self, model: Model) -> Array:
         """The numbers for the kernels: by default, the fields after alpha."""
         return np.array(list(self.fields().values())[1:], np.float64)
-
-    def log_marginal(self, stats: Array, constants: Array, hyper: Array) -> Array:
-        """log ∫ exp(Σ_k stats_k·η(θ_k)) dπ(θ): (...) from (..., K, P). For conjugate priors."""
-        raise NotImplementedError
 
     def log_update(
         self, model: Model, stats: Array, old: Array, state: Array, new: Array

@@ -55,7 +55,7 @@ def as_prior(prior: Prior | Mapping[str, Any] | None, family: Family) -> Prior:
 def padded(features: Array, counts: Array | float = 1.0) -> tuple[Array, Array]:
     """Features (..., n, F) as (..., 1 + F, padded n) with the constant first, and their counts."""
     *batch, n, width = features.shape
-    length = -(-n // PADDING) * PADDING
+    length = (n // PADDING + 2) * PADDING  # a block may start at any row
     out, weights = np.zeros((*batch, 1 + width, length)), np.zeros((*batch, length))
     out[..., 0, :n], out[..., 1:, :n], weights[..., :n] = 1.0, np.swapaxes(features, -1, -2), counts
     return out, weights
@@ -72,6 +72,18 @@ def _log_priors(log_density: Any, theta: Array, state: Array, constants: Array, 
     for s in range(len(theta)):
         out[s] = log_density(theta[s, :, 1:], state[s], constants, hyper)
     return out
+
+
+@kernel
+def _log_marginals(log_marginal: Any, stats: Array, constants: Array, hyper: Array) -> Array:
+    out = np.empty(len(stats))
+    for s in range(len(stats)):
+        out[s] = log_marginal(stats[s], constants, hyper)
+    return out
+
+
+def _no_marginal(stats: Array, constants: Array, hyper: Array) -> float:
+    return np.nan
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,6 +190,14 @@ class Model:
     @property
     def prior_density(self) -> Any:
         return pointer(self.belief.log_density, passes.LOG_DENSITY)
+
+    @property
+    def marginal(self) -> Any:
+        return pointer(self.belief.log_marginal if self.belief.conjugate else _no_marginal, passes.LOG_MARGINAL)
+
+    def log_marginal(self, stats: Array) -> Array:
+        """The conjugate prior's log marginal for each of the statistics (S, K, P), without the base measure."""
+        return _log_marginals(self.marginal, np.ascontiguousarray(stats), self.data.constants, self.hyper)
 
     @cached_property
     def hyper(self) -> Array:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from unswitch.core.compiled import kernel, reduction
+from unswitch.core.compiled import inline, kernel, reduction
 from unswitch.core.errors import Array
 from unswitch.core.vector import add_inner_products, exp, log, multiply
 from unswitch.mixtures.family import TINY
@@ -26,6 +26,7 @@ _rng = numba.typeof(np.random.default_rng(0))
 NATURAL = numba.void(_rows, _constants, _matrix)
 MAXIMISE = numba.boolean(_matrix, _constants, _rows)
 UPDATE = numba.void(_matrix, _constants, _vector, _rows, _vector, _rng, numba.boolean)
+LOG_MARGINAL = numba.float64(_matrix, _constants, _vector)
 LOG_DENSITY = numba.float64(_rows, _vector, _constants, _vector)
 
 
@@ -52,6 +53,12 @@ def coefficients(natural: Any, theta: Array, constants: Array, eta: Array) -> No
     natural(theta[:, 1:], constants, eta)
     for k in range(len(theta)):
         eta[k, 0] += math.log(max(theta[k, 0], TINY))
+
+
+@inline
+def statistic(data: Data, p: int, row: int) -> float:
+    """One statistic of one observation."""
+    return data.features[data.pairs[p, 0], row] * data.features[data.pairs[p, 1], row]
 
 
 @kernel

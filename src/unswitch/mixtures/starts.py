@@ -30,13 +30,14 @@ def _distances(features: Array, centre: Array, out: Array) -> None:
 
 
 @kernel
-def _pick(weights: Array, total: float, rng: Any) -> int:
+def pick(weights: Array, total: float, rng: Any) -> int:
+    """An index, drawn in proportion to `weights`, which sum to `total`."""
     left = rng.random() * total
     for i in range(len(weights)):
         left -= weights[i]
         if left < 0:
             return i
-    return int(rng.random() * len(weights))
+    return int(np.argmax(weights))
 
 
 @kernel
@@ -48,7 +49,7 @@ def _cluster(features: Array, counts: Array, k: int, kind: int, rng: Any, z: Arr
     for c in range(k):
         least, total = np.inf, chances.sum()
         for _ in range(2 + int(math.log(k)) if kind == _K_MEANS else 1):
-            row, potential = _pick(chances, total, rng), 0.0
+            row, potential = pick(chances, total, rng), 0.0
             for f in range(width):
                 trial[f] = features[f, row]
             _distances(features, trial, distance)
@@ -99,7 +100,7 @@ def _first_statistics(features: Array, counts: Array, pairs: Array, n: int, firs
             if kind == _SUBSETS:
                 for j in range(k):
                     for _ in range(len(f) + 1):
-                        i = _pick(c[:n], total, rng)
+                        i = pick(c[:n], total, rng)
                         for p in range(size):
                             stats[j, p] += f[pairs[p, 0], i] * f[pairs[p, 1], i]
             else:
@@ -127,21 +128,24 @@ def starting_points(model: Model, data: Data, k: int, starts: int, rng: np.rando
 
 
 def explore(model: Model, k: int, starts: int, rng: np.random.Generator, max_steps: int = 500) -> Climbs:
-    """Where EM ends, loosely converged, from each of several starts. Large data are subsampled."""
+    """Where EM ends, loosely converged, from each of several starts.
+
+    Large data are subsampled, and the log likelihoods are scaled up to all the rows.
+    """
     data, rows = model.distinct, max(SEARCH_ROWS, 20 * k * model.layout.size)
     if data.rows > 2 * rows:
         data = model.with_rows(rng.choice(model.n, rows, replace=False)).distinct
-    return climb(model, data, starting_points(model, data, k, starts, rng), _SEARCH_TOLERANCE, min(max_steps, 500)).pick(0)
+    theta = starting_points(model, data, k, starts, rng)
+    found = climb(model, data, theta, _SEARCH_TOLERANCE, min(max_steps, 500)).pick(0)
+    return found._replace(log_likelihood=found.log_likelihood * model.n / data.counts.sum())
 
 
 def polish(
     model: Model, found: Climbs, tolerance: float = TOLERANCE, max_steps: int = MAX_STEPS
 ) -> Climbs:
     """The best of the leading distinct modes in `found`, converged on all the data."""
-    order = found.best(len(found.sound))
-    values = found.log_likelihood[order]
-    distinct = order[np.concatenate([[True], np.abs(np.diff(values)) > 0.01])]
-    close = distinct[np.abs(found.log_likelihood[distinct] - values[0]) < 10]
+    distinct = found.distinct()
+    close = distinct[~(np.abs(found.log_likelihood[distinct] - found.log_likelihood[distinct[0]]) > 10)]
     leaders = close[: 8 if model.distinct.rows <= SEARCH_ROWS else 2]
     ends = climb(model, model.distinct, found.theta[None, leaders], tolerance, max_steps).pick(0)
     rest = [start for start in distinct if start not in leaders and found.sound[start]]

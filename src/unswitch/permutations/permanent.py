@@ -109,7 +109,7 @@ def _batched(logs: Array, out: Array, marginals: Array) -> None:
 
 
 @kernel
-def _by_blocks(logs: Array, tolerance: float, out: Array, marginals: Array) -> None:
+def _by_blocks(logs: Array, tolerance: float, largest: int, out: Array, marginals: Array) -> None:
     """Fill the NaN of `out`. A block that is too large leaves its NaN.
 
     A permutation that uses a dropped entry holds a cycle worth at most exp(−cutoff) of the best
@@ -148,9 +148,9 @@ def _by_blocks(logs: Array, tolerance: float, out: Array, marginals: Array) -> N
                     if not placed[other] and paths[slot, other] + paths[other, slot] < cutoff:
                         members[size], placed[other] = other, 1
                         size += 1
-            if size > MAX_BLOCK:
+            if size > largest:
                 out[s] = np.nan
-                break
+                return
             a, sums = np.empty((size, size, 1)), np.empty((1 << size, 1))
             for row in range(size):
                 for j in range(size):
@@ -164,7 +164,7 @@ def _by_blocks(logs: Array, tolerance: float, out: Array, marginals: Array) -> N
                         marginals[s, members[row], perm[members[j]]] = shares[row, j, 0]
 
 
-def _permanents(log_entries: Any, tolerance: float, shares: bool) -> tuple[Array, Array]:
+def _permanents(log_entries: Any, tolerance: float, largest: int, shares: bool) -> tuple[Array, Array]:
     entries = np.asarray(log_entries, dtype=np.float64, order="C")
     if entries.ndim < 2 or entries.shape[-1] != entries.shape[-2] or entries.shape[-1] == 0:
         raise InputError(f"log_entries must have the shape (..., K, K), not {entries.shape}.")
@@ -180,22 +180,25 @@ def _permanents(log_entries: Any, tolerance: float, shares: bool) -> tuple[Array
         if k <= _BATCHED_UP_TO:
             _batched(logs[span], out[span], marginals[span])
         if np.isnan(out[span]).any():
-            _by_blocks(logs[span], tolerance, out[span], marginals[span])
+            _by_blocks(logs[span], tolerance, largest, out[span], marginals[span])
         if np.isnan(out[span]).any():
             raise LimitError(
-                f"More than {MAX_BLOCK} of the {k} components overlap, which is too many to sum "
+                f"More than {largest} of the {k} components overlap, which is too many to sum "
                 "over their permutations. Use the default method, which needs no such sum."
             )
 
-    threads.run(work, threads.spans(len(logs), min(2**19 >> k, 4096)))
+    threads.run(work, threads.spans(len(logs), int(np.clip(2**19 >> min(k, largest), 1, 4096))))
     return out.reshape(entries.shape[:-2]), marginals.reshape(entries.shape if shares else 0)
 
 
-def log_permanent(log_entries: Any, *, tolerance: float = 1e-13) -> Array:
-    """log Σ_σ exp(Σ_k log_entries[..., k, σ(k)]), with a relative error below `tolerance`."""
-    return _permanents(log_entries, tolerance, shares=False)[0]
+def log_permanent(log_entries: Any, *, tolerance: float = 1e-13, largest: int = MAX_BLOCK) -> Array:
+    """log Σ_σ exp(Σ_k log_entries[..., k, σ(k)]), with a relative error below `tolerance`.
+
+    A matrix is refused if it does not split into blocks of at most `largest` rows.
+    """
+    return _permanents(log_entries, tolerance, min(largest, MAX_BLOCK), shares=False)[0]
 
 
 def permanent_marginals(log_entries: Any, *, tolerance: float = 1e-13) -> tuple[Array, Array]:
     """The log permanents, and P(slot k takes component j) as (..., K, K)."""
-    return _permanents(log_entries, tolerance, shares=True)
+    return _permanents(log_entries, tolerance, MAX_BLOCK, shares=True)

@@ -10,7 +10,7 @@ import numpy as np
 from unswitch.core.errors import Array, InputError
 from unswitch.draws.containers import Draws
 from unswitch.permutations.algebra import identity, permute
-from unswitch.relabelling.convergence import disagreeing, half_chain_moments, rhat, stray_chains
+from unswitch.draws.convergence import disagreeing, half_chain_moments, rhat, stray_chains
 from unswitch.relabelling.terms import Structure, on_circle
 from unswitch.rules.gaussian import Gaussian
 from unswitch.rules.loop import spread_rows

@@ -13,7 +13,7 @@ from unswitch.draws.containers import load
 from unswitch.draws.stamp import read_stamp
 from unswitch.permutations.algebra import identity, permute
 from unswitch.relabelling import methods, stated
-from unswitch.relabelling.convergence import LEAST_DRAWS
+from unswitch.draws.convergence import LEAST_DRAWS
 from unswitch.relabelling.diagnosis import confusable_pairs, diagnose
 from unswitch.relabelling.discovery import Discovery
 from unswitch.relabelling.inputs import Inputs

@@ -18,7 +18,7 @@ from unswitch.core.result import Result
 from unswitch.draws.columns import entry_names
 from unswitch.draws.containers import Draws
 from unswitch.draws.stamp import FORMAT
-from unswitch.relabelling.convergence import SHORT
+from unswitch.draws.convergence import SHORT
 from unswitch.relabelling.diagnosis import Diagnosis, judged
 from unswitch.relabelling.terms import Structure, component_view
 

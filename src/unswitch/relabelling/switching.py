@@ -19,7 +19,7 @@ from functools import cached_property
 import numpy as np
 
 from unswitch.core.errors import Array
-from unswitch.relabelling.convergence import AGREE, DISAGREE, half_chain_moments, rhat
+from unswitch.draws.convergence import AGREE, DISAGREE, half_chain_moments, rhat
 from unswitch.rules.loop import spread_rows
 
 GAP = 2.5  # between neighbouring sorted values, in the sum of their standard deviations

@@ -11,6 +11,7 @@ from unswitch.core import threads
 from unswitch.core.compiled import kernel
 from unswitch.core.errors import Array, Seed, generator, gigabytes_limit, whole_number
 from unswitch.core.progress import Advance, progress_bar
+from unswitch.core.vector import copy_into
 from unswitch.mixtures.family import TINY, Family, Prior
 from unswitch.mixtures.model import Model
 from unswitch.mixtures.passes import Data, allocate, block_space, coefficients
@@ -59,11 +60,8 @@ def _sweeps(
             coefficients(natural, theta, data.constants, eta)
             allocate(data, eta, data.rows, stats, z, rng, space)
             draw_parameters(update, stats, data.constants, hyper, alpha, theta, state, rng)
-        for j in range(k):
-            for a in range(theta.shape[1]):
-                kept.theta[draw, j, a] = theta[j, a]
-            for p in range(kept.stats.shape[2]):
-                kept.stats[draw, j, p] = stats[j, p]
+        copy_into(kept.theta[draw], theta)
+        copy_into(kept.stats[draw], stats)
         for h in range(len(state)):
             kept.state[draw, h] = state[h]
 

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import gammaln
 
 from unswitch.core.errors import Array, InputError, LimitError, listing, real_array
 from unswitch.mixtures.family import TINY, Family, Prior
@@ -59,12 +58,17 @@ class _ItemPrior(Prior):
                 total += (hyper[level] - 1) * math.log(max(value, TINY))
         return total
 
-    def log_marginal(self, stats: Array, constants: Array, hyper: Array) -> Array:
-        def log_beta(shapes: Array) -> Array:
-            totals = np.add.reduceat(shapes, constants[:-1], axis=-1)
-            return gammaln(shapes).sum(axis=-1) - gammaln(totals).sum(axis=-1)
-
-        return np.sum(log_beta(hyper + stats[..., 1:]) - log_beta(hyper), axis=-1)
+    @staticmethod
+    def log_marginal(stats: Array, constants: Array, hyper: Array) -> float:
+        total = 0.0
+        for item in range(len(constants) - 1):
+            for k in range(len(stats)):
+                before = seen = 0.0
+                for level in range(constants[item], constants[item + 1]):
+                    before, seen = before + hyper[level], seen + stats[k, 1 + level]
+                    total += math.lgamma(hyper[level] + stats[k, 1 + level]) - math.lgamma(hyper[level])
+                total += math.lgamma(before) - math.lgamma(before + seen)
+        return total
 
 
 @dataclass(frozen=True, kw_only=True)

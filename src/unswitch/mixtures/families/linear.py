@@ -33,12 +33,6 @@ def _structure(blocks: int, p: int, d: int, intercept: bool) -> tuple[Array, Arr
     return np.array(list(pairs)), positions
 
 
-def scatters(stats: Array, constants: Array) -> Array:
-    """Statistics (..., P) as each block's matrix of sums of products (..., blocks, p + d, p + d)."""
-    blocks, p, d = constants[:3]
-    return stats[..., constants[4:].reshape(blocks, p + d, p + d)]
-
-
 @dataclass(frozen=True)
 class LinearFrame(Frame):
     """y′ = (y − x·centre) / scale and x′ = x·whitener, so that sums of squares keep their digits."""
@@ -116,7 +110,7 @@ class Linear(Family):
     def score(self, theta: Array, stats: Array) -> Array:
         _, p, d = self.sizes()
         b, covariance = self.split(theta)
-        s = scatters(stats, self.constants())
+        s = stats[..., _structure(*self.sizes(), self.has_intercept())[1]]
         product = np.multiply if p == d == 1 else np.matmul
         precision = 1 / covariance if d == 1 else np.linalg.inv(covariance)
         across = s[..., :p, p:] - product(s[..., :p, :p], b)

@@ -217,3 +217,32 @@ def log_density(theta: Array, state: Array, constants: Array, hyper: Array) -> f
                     for c in range(d):
                         total -= 0.5 * scatter * g[c, i] * g[c, j]
     return total
+
+
+@kernel
+def log_wishart_constant(df: float, d: int, log_det: float) -> float:
+    """The log normaliser of an inverse Wishart density whose scale has that log determinant."""
+    total = 0.5 * df * (log_det - d * math.log(2)) - 0.25 * d * (d - 1) * math.log(math.pi)
+    for j in range(d):
+        total -= math.lgamma((df - j) / 2)
+    return total
+
+
+def log_marginal(stats: Array, constants: Array, hyper: Array) -> float:
+    """The prior's normalisers over the posterior's."""
+    blocks, p, d, shared = constants[0], constants[1], constants[2], constants[3]
+    m, total = p + d, 0.0
+    a = np.empty((len(stats), m + 1, m))
+    for block in range(blocks):
+        _factor(stats, constants, hyper, block, a)
+        end = (block + 1) * (m * m + d * d + 3) - 3
+        for k in range(len(stats)):
+            total += hyper[end + 1] + 0.5 * d * (p - stats[k, 0]) * math.log(2 * math.pi)
+            for i in range(p):
+                total -= d * math.log(a[k, i, i])
+            if k == 0 or not shared:
+                log_det = 0.0
+                for i in range(p, m):
+                    log_det += 2 * math.log(a[k, i, i])
+                total += hyper[end + 2] - log_wishart_constant(hyper[end] + _count(stats, k, shared), d, log_det)
+    return total

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from scipy.special import multigammaln
 
+from unswitch.core.compiled import on_arrays
 from unswitch.core.errors import Array, InputError
 from unswitch.mixtures.families import linear_kernels
-from unswitch.mixtures.families.linear import LinearFrame, scatters
+from unswitch.mixtures.families.linear import LinearFrame
 from unswitch.mixtures.family import Prior
 from unswitch.mixtures.layout import positive_definite
 
@@ -26,15 +26,6 @@ def linear_frame(model: Model) -> LinearFrame:
     return model.frame
 
 
-def _log_det(matrices: Array) -> Array:
-    return np.log(matrices[..., 0, 0]) if matrices.shape[-1] == 1 else np.linalg.slogdet(matrices)[1]
-
-
-def _log_wishart_constant(df: Any, scale: Array) -> Array:
-    d = scale.shape[-1]
-    return 0.5 * df * (_log_det(scale) - d * math.log(2)) - multigammaln(0.5 * df, d)
-
-
 @dataclass(frozen=True, kw_only=True)
 class _Conjugate(Prior):
     mean: Any = None
@@ -42,6 +33,7 @@ class _Conjugate(Prior):
 
     update = staticmethod(linear_kernels.update)
     log_density = staticmethod(linear_kernels.log_density)
+    log_marginal = staticmethod(linear_kernels.log_marginal)
 
     def wishart(self, columns: int) -> tuple[float, Array]:
         """The degrees of freedom and scale matrix of the covariance of all columns."""
@@ -73,21 +65,8 @@ class _Conjugate(Prior):
             rows = np.hstack([np.eye(p), mean[:, own]])
             packed += [*(self.kappa * rows.T @ rows).ravel(), *scale[own, own].ravel(), df]
             packed += [0.5 * p * d * math.log(self.kappa / (2 * math.pi))]
-            packed += [_log_wishart_constant(df, scale[own, own])]
+            packed += [on_arrays(linear_kernels.log_wishart_constant)(df, d, np.linalg.slogdet(scale[own, own])[1])]
         return np.array(packed)
-
-    def log_marginal(self, stats: Array, constants: Array, hyper: Array) -> Array:
-        blocks, p, d, shared = map(int, constants[:4])
-        m, hyper = p + d, hyper.reshape(blocks, -1)
-        scale, df = hyper[:, m * m : -3].reshape(blocks, d, d), hyper[:, -3]
-        s = scatters(stats, constants) + hyper[:, : m * m].reshape(blocks, m, m)
-        xx, xy, counts = s[..., :p, :p], s[..., :p, p:], stats[..., :1]
-        residual = s[..., p:, p:] - xy.swapaxes(-1, -2) @ (xy / xx if p == 1 else np.linalg.solve(xx, xy))
-        total = 0.5 * d * (p * math.log(self.kappa) - _log_det(xx) - counts * math.log(2 * math.pi))
-        if shared:
-            residual, counts = residual.sum(axis=-4, keepdims=True), counts.sum(axis=-2, keepdims=True)
-        spread = hyper[:, -1] - _log_wishart_constant(df + counts, scale + residual)
-        return total.sum(axis=(-2, -1)) + spread.sum(axis=(-2, -1))
 
 
 @dataclass(frozen=True, kw_only=True)

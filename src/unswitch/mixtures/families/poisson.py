@@ -49,12 +49,13 @@ class Gamma(Prior):
             total += (shape - 1) * math.log(value) - rate * value
         return total
 
-    def log_marginal(self, stats: Array, constants: Array, hyper: Array) -> Array:
-        def log_normaliser(shape: Any, rate: Any) -> Array:
-            return gammaln(shape) - shape * np.log(rate)
-
-        after = log_normaliser(hyper[0] + stats[..., 1], hyper[1] + stats[..., 0])
-        return np.sum(after - log_normaliser(*hyper), axis=-1)
+    @staticmethod
+    def log_marginal(stats: Array, constants: Array, hyper: Array) -> float:
+        total = len(stats) * (hyper[0] * math.log(hyper[1]) - math.lgamma(hyper[0]))
+        for k in range(len(stats)):
+            shape = hyper[0] + stats[k, 1]
+            total += math.lgamma(shape) - shape * math.log(hyper[1] + stats[k, 0])
+        return total
 
 
 @dataclass(frozen=True)

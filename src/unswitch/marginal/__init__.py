@@ -1,0 +1,1 @@
+"""Estimators of the marginal likelihood, or evidence, of a number of components."""

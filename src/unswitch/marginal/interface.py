@@ -1,0 +1,206 @@
+"""`evidence` and `choose_k` for built-in mixtures."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from unswitch.core.errors import Array, InputError, LimitError, Seed, generator, positive_number, unknown
+from unswitch.core.progress import progress_bar
+from unswitch.marginal import classical
+from unswitch.marginal.estimate import Estimator
+from unswitch.marginal.exact import MAX_ROWS, is_exact
+from unswitch.marginal.importance import Dual
+from unswitch.marginal.particles import Sequential
+from unswitch.marginal.proposal import Proposal
+from unswitch.marginal.result import WIDENING, Choice, Evidence
+from unswitch.marginal.solver import Answer, Limits, Solver, refine
+from unswitch.mixtures.family import Family, Prior
+from unswitch.mixtures.model import Model
+from unswitch.permutations.algebra import permute, shuffles
+from unswitch.samplers.gibbs import sweep_cost
+
+MAX_COMPONENTS = 50
+BUDGET = 120.0
+_LEAST_SWEEPS = 30_000  # over all the data, in the smallest run of the default
+
+ESTIMATORS: dict[str, Callable[[Model, int, np.random.Generator], Estimator]] = {
+    "chib": classical.Chib,
+    "symmetrised_chib": classical.SymmetrisedChib,
+    "importance": classical.BestAllocation,
+    "dual": Dual,
+    "pruned_dual": classical.PrunedDual,
+    "bridge": classical.Bridge,
+    "sequential": Sequential,
+}
+
+
+def _solver(model: Model, ks: Sequence[int], limits: Limits, rng: Seed) -> Solver:
+    most = max(model.check_k(k, rows=False) for k in ks)
+    for name, value in vars(limits).items():
+        if value is not None:
+            positive_number("time_limit" if name == "seconds" else name, value)
+    if most > MAX_COMPONENTS:
+        raise LimitError(f"k is {most}, and the evidence takes at most {MAX_COMPONENTS}. Compare BIC from `fit`.")
+    least = _LEAST_SWEEPS * sweep_cost(model, most) / 1e9
+    if not is_exact(model, most) and least > 10 * max(limits.budget, BUDGET):
+        raise LimitError(
+            f"The evidence for {model.n} rows at k={most} takes at least {least:,.0f} seconds of work. "
+            "Raise budget to that, or compare BIC from `fit`."
+        )
+    return Solver(model, most, limits, generator(rng))
+
+
+def _by_name(solver: Solver, k: int, method: str) -> Answer:
+    """One estimator's answer, judged against the default's."""
+    own = refine(ESTIMATORS[method](solver.model, k, solver.rng(6, k)), k, replace(solver.limits, budget=solver.limits.budget / 20))
+    check = solver.solve(k)
+    other = replace(check.estimate, name=f"check: {check.estimate.name}")
+    if own.problem is None and other.problem is not None:
+        judged = replace(own, problem=f"it could not be checked: {other.problem}")
+    elif own.problem is None and not own.agrees(other):
+        judged = replace(own, problem=f"independent estimators give {other.value:.2f} ± {other.se:.2f}")
+    else:  # a bias that the check cannot rule out counts as error
+        judged = replace(own, se=max(own.se, math.hypot(own.value - other.value, other.se) / 1.5))
+    return Answer(judged, [own, other], check.work)
+
+
+def _method(method: str, model: Model, ks: Sequence[int]) -> str:
+    name = str(method).lower().replace("-", "_").replace("symmetrized", "symmetrised")
+    if name not in (names := ("auto", "exact", *ESTIMATORS)):
+        raise unknown("method", method, names)
+    if name == "exact" and not is_exact(model, max(ks)):
+        raise LimitError(
+            f"The exact evidence needs a conjugate prior, and k=1 or at most {MAX_ROWS} rows with no "
+            "shared parameter. Use the default method."
+        )
+    return name
+
+
+def _evidence(solver: Solver, k: int, method: str) -> Evidence:
+    answer = _by_name(solver, k, method) if method in ESTIMATORS else solver.solve(k)
+    return Evidence(k, answer.estimate, answer.parts, solver.limits.precision, solver.model.describe())
+
+
+def evidence(
+    y: Any,
+    k: int,
+    family: str | Family = "normal",
+    prior: Prior | Mapping[str, Any] | None = None,
+    *,
+    x: Any = None,
+    columns: str | Sequence[str] | None = None,
+    decimal: str | None = None,
+    method: str = "auto",
+    precision: float = 0.05,
+    budget: float = BUDGET,
+    time_limit: float | None = None,
+    rng: Seed = None,
+) -> Evidence:
+    """The log marginal likelihood of `k` components, checked against an independent estimator.
+
+    Work goes on until the standard error is below `precision`, or `budget` is spent. The budget
+    counts nominal seconds of one core, so results repeat; `time_limit`, in real seconds, makes
+    them depend on the machine. `y`, `x` and `columns` are as in `fit`.
+    """
+    model = Model.from_input(y, family, x=x, columns=columns, decimal=decimal).with_prior(prior)
+    solver = _solver(model, [k], Limits(precision, budget, time_limit), rng)
+    return _evidence(solver, int(k), _method(method, model, [k]))
+
+
+def largest_fall(k: int, alpha: float, n: int) -> float:
+    """The most that the log evidence can fall from k − 1 components to k."""
+    before, after = (k - 1) * alpha, k * alpha
+    return math.lgamma(before) + math.lgamma(after + n) - math.lgamma(after) - math.lgamma(before + n)
+
+
+def check_neighbours(table: dict[int, Evidence], alpha: float, n: int) -> dict[int, Evidence]:
+    """The table, with any K that falls further from a smaller one than is possible marked unreliable."""
+    checked = dict(table)
+    for smaller, k in itertools.pairwise(table):
+        before, now = table[smaller].estimate, table[k].estimate
+        least = replace(before, value=before.value - sum(largest_fall(j, alpha, n) for j in range(smaller + 1, k + 1)))
+        if now.value < least.value and not now.agrees(least) and not (before.problem or now.problem):
+            problem = f"it is below {least.value:.2f}, the least that the evidence at K={smaller} allows"
+            checked[k] = replace(table[k], estimate=replace(now, problem=problem))
+    return checked
+
+
+def choose_k(
+    y: Any,
+    k: int | Iterable[int] = range(1, 9),
+    family: str | Family = "normal",
+    prior: Prior | Mapping[str, Any] | None = None,
+    *,
+    x: Any = None,
+    columns: str | Sequence[str] | None = None,
+    decimal: str | None = None,
+    method: str = "auto",
+    precision: float = 0.05,
+    budget: float = BUDGET,
+    time_limit: float | None = None,
+    sensitivity: bool = True,
+    progress: bool | None = None,
+    rng: Seed = None,
+) -> Choice:
+    """The evidence for each of `k`, the posterior of K, and how a wider or narrower prior moves it.
+
+    The arguments are those of `evidence`; the budget and the time limit hold for each K.
+    """
+    model = Model.from_input(y, family, x=x, columns=columns, decimal=decimal).with_prior(prior)
+    ks = sorted({model.check_k(value, rows=False) for value in (k if isinstance(k, Iterable) else [k])})
+    if not ks:
+        raise InputError("k is empty. Give numbers of components, such as range(1, 9).")
+    solver, method = _solver(model, ks, Limits(precision, budget, time_limit), rng), _method(method, model, ks)
+    factors = {"narrower": 1 / WIDENING, "wider": WIDENING} if sensitivity and len(ks) > 1 else {}
+    priors = {name: p for name, factor in factors.items() if (p := model.belief.widened(factor))}
+    table, alternatives = {}, {}
+    with progress_bar("Evidence", len(ks) + len(priors), progress) as advance:
+        for value in ks:
+            table[value] = _evidence(solver, value, method)
+            advance(1)
+        for name, other in priors.items():
+            widened = solver.under(model.with_prior(other))
+            alternatives[name] = [widened.rough(value) for value in ks]
+            advance(1)
+    return Choice(check_neighbours(table, model.belief.alpha, model.n), alternatives)
+
+
+@dataclass(frozen=True)
+class GibbsProposal:
+    """The symmetrised proposal q_J and the posterior, on rows (K, 1 + D) with the weight first.
+
+    Both densities leave out one and the same constant.
+    """
+
+    proposal: Proposal
+
+    def _theta(self, rows: Array) -> tuple[Model, Array, Array]:
+        model = self.proposal.model
+        return model, model.inward(rows), np.zeros((len(rows), len(model.belief.hidden)))
+
+    def rvs(self, size: int, random_state: np.random.Generator) -> Array:
+        theta, _ = self.proposal.draw(size, random_state)
+        return self.proposal.model.outward(permute(theta, shuffles(size, theta.shape[1], random_state)))
+
+    def logpdf(self, rows: Array) -> Array:
+        model, theta, state = self._theta(rows)
+        return np.asarray(model.log_posterior(theta, state) - self.proposal.log_weights(theta))
+
+    def log_density(self, rows: Array) -> Array:
+        """The log posterior of each of `rows` (S, K, 1 + D)."""
+        model, theta, state = self._theta(rows)
+        return model.log_posterior(theta, state)
+
+
+def gibbs_proposal(
+    y: Any, k: int, family: str | Family = "normal", prior: Prior | Mapping[str, Any] | None = None, *, rng: Seed = None, **reading: Any
+) -> GibbsProposal:
+    """A proposal and a target for `block_imh`, for a built-in mixture. The arguments are those of `evidence`."""
+    model = Model.from_input(y, family, **reading).with_prior(prior)
+    return GibbsProposal(Dual(model, model.check_k(k), generator(rng)).proposal)

@@ -1,0 +1,205 @@
+"""The sequential estimator: particles that take in the data by stages, with Gibbs moves between.
+
+No label appears, and it needs only a family's Gibbs sweep, so it serves every prior. A position
+t means the first ⌊t⌋ observations, and the next one with its densities to the power t − ⌊t⌋. A
+pilot run fixes the stages, so that each later run is unbiased, and runs are independent.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from unswitch.core import threads
+from unswitch.core.compiled import kernel
+from unswitch.core.errors import Array
+from unswitch.core.vector import copy_into
+from unswitch.marginal.estimate import Estimate, Estimator, log_mean
+from unswitch.mixtures.em import m_step
+from unswitch.mixtures.model import Model
+from unswitch.mixtures.passes import Data, all_statistics, allocate, block_space, coefficients, log_likelihood, statistic
+from unswitch.mixtures.starts import pick
+from unswitch.samplers.gibbs import draw_parameters, sweep_cost
+
+RUNS = 16
+FIRST_SIZE = 48  # particles in a run at its last stage; cheaper stages have more
+SWEEPS = 3
+_PILOT_SIZE = 128
+_KEPT_SHARE = 0.75  # of the effective sample size, in each stage
+_MAX_STAGES = 3000
+
+
+class Cloud(NamedTuple):
+    theta: Array
+    state: Array
+    log_weights: Array
+
+
+@kernel
+def _partial_terms(data: Data, eta: Array, theta: Array, position: float, terms: Array) -> float:
+    """Fill each component's share of the partly added observation, and return the log of their sum."""
+    row, power = int(position), position - int(position)
+    if power == 0:
+        return 0.0
+    top, total = -np.inf, 0.0
+    for k in range(len(theta)):
+        value = 0.0
+        for p in range(len(data.pairs)):
+            value += eta[k, p] * statistic(data, p, row)
+        terms[k] = power * value + (1 - power) * math.log(theta[k, 0])
+        top = max(top, terms[k])
+    for k in range(len(theta)):
+        terms[k] = math.exp(terms[k] - top)
+        total += terms[k]
+    for k in range(len(theta)):
+        terms[k] /= total
+    return top + math.log(total)
+
+
+@kernel
+def _stage(
+    natural: Any, update: Any, data: Data, hyper: Array, alpha: float, cloud: Cloud,
+    start: float, end: float, sweeps: int, rng: Any, gains: Array,
+) -> None:
+    """Move each particle at `start`, and fill `gains` with its log weight for going on to `end`.
+
+    Every state that it visits is weighed. The gain is their mean, and one is kept in proportion.
+    """
+    count, k, size = cloud.theta.shape
+    space, eta, stats = block_space(data, k), np.empty((k, len(data.pairs))), np.empty((k, len(data.pairs)))
+    theta, state = np.empty((k, size)), np.empty(cloud.state.shape[1])
+    terms, counts, nothing = np.empty(k), np.empty(k), np.empty(0, np.int8)
+    row, power = int(start), start - int(start)
+    for i in range(count):
+        copy_into(theta, cloud.theta[i])
+        for h in range(len(state)):
+            state[h] = cloud.state[i, h]
+        coefficients(natural, theta, data.constants, eta)
+        _partial_terms(data, eta, theta, start, terms)
+        total = -np.inf
+        for _ in range(max(sweeps, 1)):
+            if sweeps:
+                allocate(data, eta, row, stats, nothing, rng, space)
+                counts[:] = alpha
+                if power > 0:
+                    j = pick(terms, 1.0, rng)
+                    counts[j] += 1 - power
+                    for p in range(len(data.pairs)):
+                        stats[j, p] += power * statistic(data, p, row)
+                draw_parameters(update, stats, data.constants, hyper, counts, theta, state, rng)
+                coefficients(natural, theta, data.constants, eta)
+            gain = _partial_terms(data, eta, theta, end, terms) + log_likelihood(data, eta, row, int(end), space)
+            gain -= _partial_terms(data, eta, theta, start, terms)
+            total = np.logaddexp(total, gain if gain == gain else -np.inf)
+            if sweeps and rng.random() < math.exp(gain - total):
+                copy_into(cloud.theta[i], theta)
+                for h in range(len(state)):
+                    cloud.state[i, h] = state[h]
+        gains[i] = total - math.log(max(sweeps, 1))
+
+
+def balanced_order(features: Array, rng: np.random.Generator) -> Array:
+    """An order in which every first part is spread like the whole of `features` (F, n).
+
+    Then the posterior of a first part is much like the full one, tempered, with the same best mode.
+    """
+    n = features.shape[1]
+    order = rng.permutation(n)
+    for level in range(min(int(math.log2(n)) + 1, 12) if len(features) > 1 else 1):
+        cells = np.arange(n) * 2**level // n
+        firsts, values = np.flatnonzero(np.diff(cells, prepend=-1)), features[:, order]
+        sizes = np.diff(firsts, append=n)
+        spreads = np.add.reduceat(values**2, firsts, 1) - np.add.reduceat(values, firsts, 1) ** 2 / sizes
+        order = order[np.lexsort((values[np.repeat(spreads.argmax(axis=0), sizes), np.arange(n)], cells))]
+    return order[np.argsort((np.arange(n) * 0.6180339887498949 + rng.random()) % 1)]
+
+
+def _kept_share(log_weights: Array) -> float:
+    weights = np.exp(log_weights - max(log_weights.max(), -1e300))
+    return float(weights.sum() ** 2 / (len(weights) * (weights @ weights) + 1e-300))
+
+
+def _log_average(log_weights: Array) -> float:
+    top = max(log_weights.max(), -1e300)
+    return float(top + math.log(np.exp(log_weights - top).mean() + 1e-300))
+
+
+def _resampled(cloud: Cloud, size: int, rng: np.random.Generator) -> Cloud:
+    bounds = np.cumsum(np.exp(cloud.log_weights - max(cloud.log_weights.max(), -1e300)))
+    picks = np.minimum(np.searchsorted(bounds, (np.arange(size) + rng.random()) / size * bounds[-1]), len(bounds) - 1)
+    return Cloud(cloud.theta[picks], cloud.state[picks], np.full(size, _log_average(cloud.log_weights)))
+
+
+class Sequential(Estimator):
+    def __init__(self, model: Model, k: int, rng: np.random.Generator) -> None:
+        self.k, self.rng, self.log_base = k, rng, model.total_log_base
+        self.model, self.hyper = model, model.hyper
+        self.data = model.with_rows(balanced_order(model.data.features[1:, : model.n], rng)).data
+        self.stages = self._pilot()
+        costs = np.array([sweep_cost(model, k, int(t) + 32) for t in self.stages[1:]])
+        self.factors = 2 ** np.minimum(np.floor(np.log2(costs[-1] / costs) / 2), 3).astype(int)
+        self.particle_work = SWEEPS * float(self.factors @ costs) / 1e9
+        self.size, self.values = FIRST_SIZE, np.empty(0)
+        self._run(RUNS)
+
+    def _advance(self, cloud: Cloud, start: float, end: float, sweeps: int, rng: np.random.Generator) -> Array:
+        model, gains = self.model, np.empty(len(cloud.theta))
+        for span in threads.spans(len(gains), int(3e7 / sweep_cost(model, self.k, int(end)))):
+            threads.checkpoint()
+            part = Cloud(*(field[span] for field in cloud))
+            _stage(model.natural, model.update, self.data, self.hyper, model.belief.alpha, part, start, end, sweeps, rng, gains[span])
+        return gains
+
+    def _blank(self, size: int) -> Cloud:
+        """Particles that the first sweep, which sees no data, turns into draws from the prior."""
+        theta, _ = m_step(self.model, all_statistics(self.data, np.zeros((1, self.model.n), np.int64), 1))
+        hidden = len(self.model.belief.hidden)
+        return Cloud(np.tile(theta, (size, self.k, 1)), np.zeros((size, hidden)), np.zeros(size))
+
+    def _pilot(self) -> list[float]:
+        """Stages that each keep a set share of the effective sample size."""
+        stages, step, n, rng = [0.0], 1.0, self.model.n, self.rng
+        cloud = self._blank(_PILOT_SIZE)
+        while (now := stages[-1]) < n:
+            self._advance(cloud, now, now, SWEEPS, rng)
+            step = min(2 * step, max(now / 3, 1.0))
+            while True:
+                end = float(min(int(now + step) if step >= 1 else min(now + step, int(now) + 1), n))
+                gains = self._advance(cloud, now, end, 0, rng)
+                hurried = len(stages) > _MAX_STAGES or step < 1e-9
+                if hurried or _kept_share(gains) > _KEPT_SHARE:
+                    break
+                step = min(step, end - now) / 1.5
+            stages.append(end)
+            cloud = _resampled(cloud._replace(log_weights=gains), _PILOT_SIZE, rng)
+        return stages
+
+    def _run(self, runs: int) -> None:
+        blank = self._blank(self.size * self.factors[0])
+
+        def one(rng: np.random.Generator) -> float:
+            cloud = Cloud(*(field.copy() for field in blank))
+            for start, end, factor in zip(self.stages[:-1], self.stages[1:], self.factors, strict=True):
+                if len(cloud.theta) != self.size * factor or _kept_share(cloud.log_weights) < 0.6:
+                    cloud = _resampled(cloud, self.size * factor, rng)
+                cloud.log_weights[:] += self._advance(cloud, start, end, SWEEPS, rng)
+            return _log_average(cloud.log_weights)
+
+        self.values = np.append(self.values, threads.run(one, self.rng.spawn(runs)))
+        self.work += runs * self.size * self.particle_work
+
+    def extend(self) -> None:
+        """More runs; or larger ones afresh, while they differ too much for their mean to be near normal."""
+        runs = len(self.values)
+        if not self.values.std() < 0.45:
+            self.size, self.values, runs = self.size * 3 * runs // RUNS, np.empty(0), RUNS
+        self._run(runs)
+
+    def estimate(self, k: int) -> Estimate:
+        value, se = log_mean(self.values)
+        spread = float(self.values.std())
+        problem = None if spread < 0.9 else f"its {len(self.values)} runs differ by {spread:.2g} (standard deviation)"
+        details = {"stages": len(self.stages) - 1, "particles": self.size * len(self.values)}
+        return Estimate("sequential", value + self.log_base, se, problem, details)

@@ -1,0 +1,176 @@
+"""The results of `evidence` and `choose_k`."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from unswitch.core.errors import listing
+from unswitch.core.result import Result
+from unswitch.marginal.estimate import Estimate
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+WIDENING = 4.0
+
+
+def _prior_text(settings: dict[str, Any]) -> list[str]:
+    if "prior" not in settings:
+        return []
+    fields = dict(settings["prior"])
+    kind = fields.pop("kind")
+    shown = (f"{name}={np.array2string(np.array(v), precision=4, threshold=9, separator=', ')}" for name, v in fields.items())
+    return [f"Prior: {kind}({' '.join(', '.join(shown).split())})."]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Evidence(Result):
+    """log p(y | K). If it is not `reliable`, `se` is NaN and `reason` says why."""
+
+    k: int
+    estimate: Estimate
+    parts: list[Estimate]  # every estimator that was run
+    precision: float
+    described: dict[str, Any]
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def log_evidence(self) -> float:
+        return self.estimate.value
+
+    @property
+    def reliable(self) -> bool:
+        return self.estimate.problem is None
+
+    @property
+    def se(self) -> float:
+        return self.estimate.se if self.reliable else math.nan
+
+    @property
+    def reason(self) -> str | None:
+        return self.estimate.problem
+
+    @property
+    def method(self) -> str:
+        return self.estimate.name
+
+    @property
+    def details(self) -> dict[str, Any]:
+        return self.estimate.details
+
+    def statements(self) -> list[str]:
+        if not self.reliable:
+            lines = [
+                f"Not reliable: the log evidence for K={self.k} may be near {self.log_evidence:.1f}, but {self.reason}.",
+                "No error bar is given. Raise the budget, or use the default method.",
+            ]
+        elif self.method == "exact":
+            lines = [f"The log evidence for K={self.k} is exactly {self.log_evidence:.6f}."]
+        else:
+            lines = [f"Reliable: the log evidence for K={self.k} is {self.log_evidence:.3f} ± {self.se:.3f} ({self.method})."]
+            if self.se > self.precision:
+                lines.append(f"The budget ran out before the precision of {self.precision}. Raise it to go on.")
+        if "permutations" in self.details:
+            lines.append(
+                f"Pruning kept {self.details['permutations']} of {math.factorial(self.k)} permutations, "
+                f"and dropped {self.details['dropped_mass']:.2g} of the proposal's mass."
+            )
+        return lines + self.notes + _prior_text(self.described)
+
+    def summary(self) -> pd.DataFrame:
+        """Each estimator's own answer. Errors are withheld unless the result is reliable."""
+        rows = [(p.value, p.se if self.reliable and not p.problem else math.nan, p.problem or "") for p in self.parts]
+        return pd.DataFrame(rows, pd.Index([p.name for p in self.parts], name="estimator"), ["log_evidence", "se", "problem"])
+
+    def facts(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("k", "log_evidence", "se", "reliable", "reason", "method")}
+
+    def settings(self) -> dict[str, Any]:
+        return self.described | {"precision": self.precision}
+
+    def plot(self) -> Figure:
+        """The estimators side by side."""
+        from unswitch.plots.estimates import estimators
+
+        table = self.summary()
+        return estimators(list(table.index), table["log_evidence"].to_numpy(), table["se"].to_numpy())
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Choice(Result):
+    """The evidence for each K, with a uniform prior on those K."""
+
+    evidence: dict[int, Evidence]
+    alternatives: dict[str, list[Estimate]]  # under the "narrower" and the "wider" prior
+
+    @property
+    def best(self) -> int:
+        """The K of highest evidence."""
+        return max(self.evidence, key=lambda k: self.evidence[k].log_evidence)
+
+    @property
+    def reliable(self) -> bool:
+        return all(e.reliable for e in self.evidence.values())
+
+    @property
+    def prior(self) -> dict[str, Any]:
+        return dict(self.settings()["prior"])
+
+    def summary(self) -> pd.DataFrame:
+        """Log evidence, its standard error, the Bayes factor against the best K, and the posterior of K."""
+        rows = {k: (e.log_evidence, e.se, e.reliable) for k, e in self.evidence.items()}
+        table = pd.DataFrame(list(rows.values()), pd.Index(rows, name="k"), ["log_evidence", "se", "reliable"])
+        table["bayes_factor"] = np.exp(table["log_evidence"] - table["log_evidence"].max())
+        table["posterior"] = softmax(table["log_evidence"].to_numpy())
+        return table
+
+    def sensitivity(self) -> pd.DataFrame:
+        """The posterior of K when the prior variance of where components lie is divided or multiplied by four.
+
+        These evidences are good to about 0.15. A column is NaN if any of them is unsound.
+        """
+        table = self.summary()[["posterior"]]
+        for name, estimates in self.alternatives.items():
+            table[name] = softmax([math.nan if e.problem else e.value for e in estimates])
+        return table
+
+    def statements(self) -> list[str]:
+        posterior, ks = self.summary()["posterior"], list(self.evidence)
+        likely = posterior.sort_values(ascending=False)
+        needed = sorted(likely.index[: int(np.searchsorted(likely.cumsum(), 0.9)) + 1])
+        lines = [
+            f"K={self.best} is the most probable ({posterior[self.best]:.2f})."
+            + f" It takes K={listing(needed, 20)} to hold 90% of the posterior." * (len(needed) > 1)
+        ]
+        if doubts := [e for e in self.evidence.values() if not e.reliable]:
+            lines[0] = f"Not reliable at K={listing(e.k for e in doubts)}, so the posterior of K is in doubt. K={self.best} leads."
+            lines += [f"At K={e.k}, {e.reason}." for e in doubts]
+        if rough := [k for k, e in self.evidence.items() if e.se > e.precision]:
+            lines.append(f"The budget ran out before the precision asked for at K={listing(rough)}.")
+        if len(ks) > 1 and posterior[ks[-1]] > 0.05:
+            lines.append(f"The largest K tried, {ks[-1]}, is still plausible, so the posterior depends on that limit.")
+        if moves := [f"K={shares.idxmax()} under a {name} prior" for name, shares in self.sensitivity().items() if name != "posterior" and shares.notna().all()]:
+            lines.append(f"The choice is {' and '.join(moves)} on where components lie (a factor of {WIDENING:g} in variance).")
+        return lines + _prior_text(self.settings())
+
+    def tables(self, rows: int | None = None) -> dict[str, pd.DataFrame]:
+        return {"Summary": self.summary()} | ({"Sensitivity": self.sensitivity()} if self.alternatives else {})
+
+    def facts(self) -> dict[str, Any]:
+        return {"best": self.best, "reliable": self.reliable}
+
+    def settings(self) -> dict[str, Any]:
+        return next(iter(self.evidence.values())).settings()
+
+    def plot(self) -> Figure:
+        """The evidence by K with error bars, and the posterior of K."""
+        from unswitch.plots.estimates import evidence_by_k
+
+        table, posteriors = self.summary(), {str(name): v.to_numpy() for name, v in self.sensitivity().items()}
+        return evidence_by_k(table.index.to_numpy(), table["log_evidence"].to_numpy(), table["se"].to_numpy(), posteriors)

@@ -1,0 +1,177 @@
+"""The default: estimators that fail in different ways, run until two agree precisely enough.
+
+- Up to the number of components that the data clearly show, dual importance sampling; above it,
+  the ladder from there. Both rest on a search for modes.
+- The sequential estimator, which rests on no search.
+- If those two do not agree, a third from a fresh search.
+
+The unbiased estimators fail by being too low, so no answer is accepted while another estimate
+stands clearly above it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import math
+import time
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unswitch.core.errors import LimitError
+from unswitch.marginal.classical import Bridge
+from unswitch.marginal.estimate import Estimate, Estimator
+from unswitch.marginal.exact import Exact, is_exact
+from unswitch.marginal.importance import Dual, search
+from unswitch.marginal.ladder import Ladder
+from unswitch.marginal.particles import Sequential
+from unswitch.mixtures.em import Climbs
+from unswitch.mixtures.model import Model
+
+_WEAKEST_CHECK = 0.3  # the largest standard error with which an estimate can confirm another
+_BIC_MARGIN = 8.0
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The standard error to reach; and the nominal seconds of work, and real seconds, for each K."""
+
+    precision: float
+    budget: float
+    seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    """An estimate, whose `problem` is None only if it passed every check, and all that went into it."""
+
+    estimate: Estimate
+    parts: list[Estimate]
+    work: float
+
+
+def agreeing(parts: list[Estimate]) -> list[Estimate]:
+    """The largest set of at least two sound estimates that agree, with none clearly above them."""
+    sound = [part for part in parts if part.problem is None and part.se <= _WEAKEST_CHECK]
+    for size in range(len(sound), 1, -1):
+        for chosen in itertools.combinations(sound, size):
+            if not all(a.agrees(b) for a, b in itertools.combinations(chosen, 2)):
+                continue
+            found = combined(list(chosen))
+            # By Markov's inequality an unbiased estimate is seldom 3 too high, however poor it is.
+            above = [p for p in parts if p not in chosen and p.value > found.value and not p.agrees(found)]
+            if not any(p.problem is None or (p.name in ("sequential", "dual") and p.value > found.value + 3) for p in above):
+                return list(chosen)
+    return []
+
+
+def combined(parts: list[Estimate]) -> Estimate:
+    """The precision-weighted mean, with a wider error if the parts are somewhat apart."""
+    values, weights = np.array([p.value for p in parts]), np.array([max(p.se, 1e-9) ** -2 for p in parts])
+    value = float(weights @ values / weights.sum())
+    scatter = math.sqrt(weights @ (values - value) ** 2 / max(len(parts) - 1, 1))
+    return Estimate(" + ".join(p.name for p in parts), value, max(1.0, scatter / 1.5) / math.sqrt(weights.sum()))
+
+
+class Solver:
+    """Answers for any of the numbers of components up to `most`, which share their work."""
+
+    def __init__(self, model: Model, most: int, limits: Limits, rng: np.random.Generator) -> None:
+        self.model, self.most, self.limits = model, most, limits
+        self.seed, self.exact = int(rng.integers(2**63)), Exact(model)
+        self.searches: dict[int, Climbs] = {}
+        self.duals: dict[int, Dual] = {}
+        self.ladder: Ladder | None = None
+
+    def rng(self, purpose: int, k: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, purpose, k])
+
+    def under(self, model: Model) -> Solver:
+        """A solver for another prior, which reuses the searches."""
+        other = Solver(model, self.most, self.limits, self.rng(0, 0))
+        other.searches = self.searches
+        return other
+
+    def _search(self, k: int) -> Climbs:
+        if k not in self.searches:
+            self.searches[k] = search(self.model, k, self.rng(1, k))
+        return self.searches[k]
+
+    def _clear_k(self) -> int:
+        """The fewest components whose BIC is near the best."""
+        scores: list[float] = []
+        for k in range(1, min(self.most, self.model.n) + 1):
+            found = self._search(k)
+            best = found.pick(found.best()[0])
+            gain = best.log_likelihood if best.sound else -math.inf
+            scores.append(2 * gain - self.model.layout.free(k) * math.log(self.model.n))
+            if k - 1 - int(np.argmax(scores)) >= 3:
+                break
+        return 1 + int(np.argmax(np.array(scores) >= max(scores) - _BIC_MARGIN))
+
+    def _dual(self, k: int) -> Dual:
+        if k not in self.duals:
+            self.duals[k] = Dual(self.model, k, self.rng(2, k), self._search(k))
+        return self.duals[k]
+
+    def searched(self, k: int) -> Estimator:
+        """The estimator that rests on the search for modes."""
+        if k <= (clear := self._clear_k()):
+            return self._dual(k)
+        if self.ladder is None:
+            self.ladder = Ladder(self._dual(clear), self.most, self.rng(3, 0))
+        return self.ladder
+
+    def rough(self, k: int) -> Estimate:
+        """One estimator's answer to about 0.15, with its own diagnostics but no second opinion."""
+        if is_exact(self.model, k):
+            return self.exact.estimate(k)
+        with contextlib.suppress(LimitError):
+            found = refine(self.searched(k), k, replace(self.limits, precision=0.15, budget=self.limits.budget / 20))
+            if found.problem is None:
+                return found
+        return refine(Sequential(self.model, k, self.rng(4, k)), k, replace(self.limits, precision=0.15, budget=self.limits.budget / 10))
+
+    def solve(self, k: int) -> Answer:
+        if is_exact(self.model, k):
+            return Answer(exact := self.exact.estimate(k), [exact], 0.0)
+        limits, began = self.limits, time.monotonic()
+        estimators: list[Estimator] = [Sequential(self.model, k, self.rng(4, k))]
+        shared = 0.0 if self.ladder is None else self.ladder.work
+        with contextlib.suppress(LimitError):
+            estimators.append(self.searched(k))
+        for attempt in itertools.count():
+            parts = [estimator.estimate(k) for estimator in estimators]
+            chosen, work = agreeing(parts), sum(e.work for e in estimators) - shared * (self.ladder in estimators)
+            late = limits.seconds is not None and time.monotonic() - began > limits.seconds
+            if late or (chosen and combined(chosen).se <= limits.precision):
+                break
+            if not chosen and attempt == 3:
+                with contextlib.suppress(LimitError):
+                    estimators.append((Dual if self.ladder in estimators else Bridge)(self.model, k, self.rng(5, k)))
+                continue
+            affordable = [(e, p) for e, p in zip(estimators, parts, strict=True) if work + e.work <= limits.budget]
+            if chosen:  # the one that buys the most precision for its work
+                ranked = [(p.se**2 * e.work, i) for i, (e, p) in enumerate(affordable) if p in chosen]
+            else:  # the one that has had the least work, and sooner if it is at fault
+                ranked = [(e.work * (1 if p.problem else 4), i) for i, (e, p) in enumerate(affordable)]
+            if not ranked:
+                break
+            affordable[min(ranked)[1]][0].extend()
+        if chosen:
+            return Answer(combined(chosen), parts, work)
+        best = max(parts, key=lambda p: (p.problem is None, p.value if math.isfinite(p.value) else -math.inf))
+        reasons = "; ".join(f"{p.name} gives {p.value:.2f}" + (f", but {p.problem}" if p.problem else "") for p in parts)
+        return Answer(replace(best, problem=f"no two estimators agree ({reasons})"), parts, work)
+
+
+def refine(estimator: Estimator, k: int, limits: Limits) -> Estimate:
+    """Extend one estimator until it is sound and precise enough, or a limit is reached."""
+    began = time.monotonic()
+    while True:
+        found = estimator.estimate(k)
+        late = limits.seconds is not None and time.monotonic() - began > limits.seconds
+        if late or 2 * estimator.work > limits.budget or (found.problem is None and found.se <= limits.precision):
+            return found
+        estimator.extend()

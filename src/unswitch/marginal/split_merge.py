@@ -1,0 +1,109 @@
+"""A Metropolis-Hastings move on partitions that splits one cluster or merges two (after Dahl).
+
+Two observations seed the sides, and the others are allocated in random order. Each is allocated
+under the sides' conditional means so far, which are refreshed less often as the sides grow.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from unswitch.core.compiled import kernel
+from unswitch.core.errors import Array
+from unswitch.core.vector import copy_into
+from unswitch.mixtures.conditional import set_means
+from unswitch.mixtures.passes import Data, coefficients, statistic
+
+
+@kernel
+def move_space(data: Data, most: int, size: int) -> tuple[Array, Array, Array, Array, Array]:
+    """Scratch for `split_or_merge`, for `most` components of `size` numbers."""
+    p = len(data.pairs)
+    return np.empty((most, p)), np.empty((2, p)), np.empty((2, p)), np.ones((2, size)), np.empty((2, data.rows), np.int64)
+
+
+@kernel
+def _log_target(log_marginal: Any, stats: Array, constants: Array, hyper: Array, alpha: float, log_counts: Array) -> float:
+    total = log_marginal(stats, constants, hyper) + log_counts[len(stats)] - len(stats) * math.lgamma(alpha)
+    for k in range(len(stats)):
+        total += math.lgamma(alpha + stats[k, 0])
+    return float(total)
+
+
+@kernel
+def split_or_merge(
+    natural: Any, update: Any, log_marginal: Any, data: Data, hyper: Array, alpha: float, log_counts: Array,
+    stats: Array, z: Array, filled: int, rng: Any, space: Any,
+) -> int:
+    """Update `z` and the first `filled` rows of `stats`, and return the new number of clusters.
+
+    `log_counts[t]` is the log prior weight of each partition with t clusters, apart from their sizes.
+    """
+    other, sides, eta, theta, lists = space
+    n, size, constants = data.rows, stats.shape[1], data.constants
+    first = int(rng.random() * n)
+    second = (first + 1 + int(rng.random() * (n - 1))) % n
+    a, b = z[first], z[second]
+    splitting = a == b
+    proposed = filled + 1 if splitting else filled - 1
+    if proposed >= len(log_counts) or log_counts[proposed] == -np.inf:
+        return filled
+    copy_into(other[:filled], stats)
+    slack = -math.log(1 - rng.random()) - _log_target(log_marginal, stats[:filled], constants, hyper, alpha, log_counts)
+    low, high = min(a, b), max(a, b)
+    if not splitting:
+        for p in range(size):
+            other[low, p] = stats[a, p] + stats[b, p]
+            other[high, p] = stats[filled - 1, p]
+        slack += _log_target(log_marginal, other[:proposed], constants, hyper, alpha, log_counts)
+        if slack < 0:
+            return filled
+
+    count = 0
+    for i in range(n):
+        lists[0, count] = i
+        count += ((z[i] == a) | (z[i] == b)) & (i != first) & (i != second)
+    for p in range(size):
+        sides[0, p], sides[1, p] = statistic(data, p, first), statistic(data, p, second)
+    refresh, chance, log_chance, state = 0, 1.0, 0.0, np.empty(0)
+    for position in range(count):
+        if position >= refresh:
+            set_means(update, sides, data, hyper, alpha, theta, state, rng)
+            coefficients(natural, theta, constants, eta)
+            refresh = position + 1 + position // 4
+        swap = position + int(rng.random() * (count - position))
+        i = lists[0, swap]
+        lists[0, swap], lists[0, position] = lists[0, position], i
+        odds = 0.0
+        for p in range(size):
+            odds += (eta[0, p] - eta[1, p]) * statistic(data, p, i)
+        second_chance = 1 / (1 + math.exp(min(max(odds, -30.0), 30.0)))
+        side = int(rng.random() < second_chance if splitting else z[i] == b)
+        chance *= second_chance if side else 1 - second_chance
+        lists[1, position] = side
+        for p in range(size):
+            sides[side, p] += statistic(data, p, i)
+        if chance < 1e-100:
+            chance, log_chance = 1.0, log_chance + math.log(chance)
+            if not splitting and slack + log_chance < 0:
+                return filled
+    log_chance += math.log(chance)
+
+    if splitting:
+        for p in range(size):
+            other[a, p], other[filled, p] = sides[0, p], sides[1, p]
+        slack += _log_target(log_marginal, other[:proposed], constants, hyper, alpha, log_counts)
+    if not slack + (-log_chance if splitting else log_chance) > 0:
+        return filled
+    copy_into(stats[:proposed], other)
+    if splitting:
+        z[second] = filled
+        for position in range(count):
+            z[lists[0, position]] = filled if lists[1, position] else a
+    else:
+        for i in range(n):
+            z[i] = low if z[i] == high else high if z[i] == filled - 1 else z[i]
+    return proposed
