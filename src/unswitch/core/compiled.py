@@ -45,14 +45,19 @@ def kernel(function: F) -> F:
     return cast(F, _compile(numba.njit, function, nogil=True))
 
 
+def lean(function: F) -> F:
+    """A kernel that makes no array, and so needs no reference counts, which dominate short calls."""
+    return cast(F, _compile(numba.njit, function, nogil=True, _nrt=False))
+
+
 def reduction(function: F) -> F:
-    """A kernel whose sums may be reordered, so that they use vector instructions."""
-    return cast(F, _compile(numba.njit, function, nogil=True, fastmath={"contract", "reassoc"}))
+    """A lean kernel whose sums may be reordered, so that they use vector instructions."""
+    return cast(F, _compile(numba.njit, function, nogil=True, _nrt=False, fastmath={"contract", "reassoc"}))
 
 
 def inline(function: F) -> F:
-    """A kernel that is pasted into the loops that call it."""
-    return cast(F, _compile(numba.njit, function, forceinline=True))
+    """A lean kernel that is pasted into the loops that call it."""
+    return cast(F, _compile(numba.njit, function, _nrt=False, forceinline=True))
 
 
 def on_arrays(function: F) -> F:

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from unswitch.core.compiled import inline, kernel, reduction
+from unswitch.core.compiled import inline, kernel, reduction, lean
 from unswitch.core.errors import Array
 
 _EXP_TERMS = tuple(1.0 / math.factorial(i) for i in range(12, -1, -1))
@@ -55,7 +55,7 @@ def copy_into(target: Array, source: Array) -> None:
             target[i, j] = source[i, j]
 
 
-@kernel
+@lean
 def multiply(a: Array, b: Array, width: int, out: Array) -> None:
     """out[:, :width] = a @ b[:, :width], for a small `a` and long rows of `b`."""
     rows, inner = a.shape

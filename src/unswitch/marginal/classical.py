@@ -35,7 +35,7 @@ class _OnChains(Estimator):
         self.model, self.dual, self.draws = model, Dual(model, k, rng), 32
         self.extend()
 
-    def extend(self) -> None:
+    def extend(self, share: float = 1.0) -> None:
         self.draws *= 2
         self.result = self._from(Proposal.of(self.model, self.dual.posterior(self.draws)))
         self.work = self.dual.work
@@ -89,7 +89,7 @@ class Bridge(_OnChains):
 
 
 class _FixedProposal(Dual):
-    def extend(self) -> None:
+    def extend(self, share: float = 1.0) -> None:
         self._sample(len(self.theta), afresh=False)
 
 

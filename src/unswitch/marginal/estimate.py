@@ -34,8 +34,8 @@ class Estimator:
 
     work = 0.0
 
-    def extend(self) -> None:
-        """About double the work done."""
+    def extend(self, share: float = 1.0) -> None:
+        """Add about `share` of the work done so far, or start afresh on a larger scale."""
         raise NotImplementedError
 
     def estimate(self, k: int) -> Estimate:

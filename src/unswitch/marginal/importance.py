@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from scipy.special import softmax
 
@@ -60,14 +62,14 @@ class Dual(Estimator):
         kept = self.searched.take(slice(None, None, 2 if self.states == FIRST_STATES else 1))
         self.proposal = Proposal.of(self.model, self.posterior(self.states // CHAINS)).joined(kept).defended()
 
-    def extend(self) -> None:
+    def extend(self, share: float = 1.0) -> None:
         """More draws; or, while the weights are uneven, a proposal with more states."""
         shares = softmax(self.log_weights)
         uneven = not len(shares) * np.sum(shares**2) < 5 and self.states < len(shares)
         if uneven:
             self.states *= 2
             self._rebuild()
-        self._sample(len(shares), afresh=uneven)
+        self._sample(len(shares) if uneven else math.ceil(share * len(shares)), afresh=uneven)
 
     def estimate(self, k: int) -> Estimate:
         details = {"states": len(self.proposal), "draws": len(self.theta)}

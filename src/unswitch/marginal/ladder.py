@@ -119,10 +119,10 @@ class Ladder(Estimator):
         value = math.log(means[0] / means[1]) - self.bonus[k] + self.bonus[self.anchor.k]
         return float(value), widen(float((ends / means @ [1, -1]).std(ddof=1)) / math.sqrt(CHAINS), CHAINS)
 
-    def extend(self) -> None:
+    def extend(self, share: float = 1.0) -> None:
         """Run on, or extend the anchor if that is the larger error. While time is shared badly, retune."""
         anchor, se = self.anchor.estimate(self.anchor.k), self._ratio(self.most)[1]
-        unsettled = self._evenness().min() < 0.25 or se > 0.2
+        unsettled = self._evenness().min() < 0.2 or se > 0.25
         if anchor.problem or (anchor.se > se and not unsettled):
             before = self.anchor.work
             self.anchor.extend()
@@ -130,12 +130,12 @@ class Ladder(Estimator):
             return
         if unsettled:
             self._tune()
-        self._run(int(self.visits[0].sum()) * (1 + unsettled), afresh=unsettled)
+        self._run(math.ceil(self.visits[0].sum() * (2 if unsettled else share)), afresh=unsettled)
 
     def estimate(self, k: int) -> Estimate:
         anchor, (ratio, se) = self.anchor.estimate(self.anchor.k), self._ratio(k)
         problem = anchor.problem and f"at K={self.anchor.k}, {anchor.problem}"
-        if not se < 0.25 or self._evenness()[[0, k - self.anchor.k]].min() < 0.05:
+        if not se < 0.27 or self._evenness()[[0, k - self.anchor.k]].min() < 0.05:
             problem = f"its chains seldom move between K={self.anchor.k} and K={k}"
         details = {"from_k": self.anchor.k, "sweeps": int(self.visits.sum())}
         return Estimate("ladder", anchor.value + ratio, math.hypot(anchor.se, se), problem, details)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from unswitch.core import threads
-from unswitch.core.compiled import kernel
+from unswitch.core.compiled import kernel, lean
 from unswitch.core.errors import Array
 from unswitch.core.vector import copy_into
 from unswitch.marginal.estimate import Estimate, Estimator, log_mean
@@ -37,7 +37,7 @@ class Cloud(NamedTuple):
     log_weights: Array
 
 
-@kernel
+@lean
 def _partial_terms(data: Data, eta: Array, theta: Array, position: float, terms: Array) -> float:
     """Fill each component's share of the partly added observation, and return the log of their sum."""
     row, power = int(position), position - int(position)
@@ -190,12 +190,12 @@ class Sequential(Estimator):
         self.values = np.append(self.values, threads.run(one, self.rng.spawn(runs)))
         self.work += runs * self.size * self.particle_work
 
-    def extend(self) -> None:
+    def extend(self, share: float = 1.0) -> None:
         """More runs; or larger ones afresh, while they differ too much for their mean to be near normal."""
         runs = len(self.values)
         if not self.values.std() < 0.45:
             self.size, self.values, runs = self.size * 3 * runs // RUNS, np.empty(0), RUNS
-        self._run(runs)
+        self._run(runs if not len(self.values) else 2 * math.ceil(share * runs / 2))
 
     def estimate(self, k: int) -> Estimate:
         value, se = log_mean(self.values)

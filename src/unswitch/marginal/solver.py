@@ -158,7 +158,9 @@ class Solver:
                 ranked = [(e.work * (1 if p.problem else 4), i) for i, (e, p) in enumerate(affordable)]
             if not ranked:
                 break
-            affordable[min(ranked)[1]][0].extend()
+            estimator, part = affordable[min(ranked)[1]]
+            lacking = limits.precision**-2 - combined(chosen).se ** -2 if chosen else math.inf
+            estimator.extend(float(np.clip(1.2 * lacking * part.se**2, 0.3, 1.0)) if chosen else 1.0)
         if chosen:
             return Answer(combined(chosen), parts, work)
         best = max(parts, key=lambda p: (p.problem is None, p.value if math.isfinite(p.value) else -math.inf))

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from unswitch.core.compiled import kernel
+from unswitch.core.compiled import kernel, lean
 from unswitch.core.errors import Array
 from unswitch.core.vector import copy_into
 from unswitch.mixtures.conditional import set_means
@@ -25,7 +25,7 @@ def move_space(data: Data, most: int, size: int) -> tuple[Array, Array, Array, A
     return np.empty((most, p)), np.empty((2, p)), np.empty((2, p)), np.ones((2, size)), np.empty((2, data.rows), np.int64)
 
 
-@kernel
+@lean
 def _log_target(log_marginal: Any, stats: Array, constants: Array, hyper: Array, alpha: float, log_counts: Array) -> float:
     total = log_marginal(stats, constants, hyper) + log_counts[len(stats)] - len(stats) * math.lgamma(alpha)
     for k in range(len(stats)):
@@ -33,7 +33,7 @@ def _log_target(log_marginal: Any, stats: Array, constants: Array, hyper: Array,
     return float(total)
 
 
-@kernel
+@lean
 def split_or_merge(
     natural: Any, update: Any, log_marginal: Any, data: Data, hyper: Array, alpha: float, log_counts: Array,
     stats: Array, z: Array, filled: int, rng: Any, space: Any,
@@ -68,7 +68,7 @@ def split_or_merge(
         count += ((z[i] == a) | (z[i] == b)) & (i != first) & (i != second)
     for p in range(size):
         sides[0, p], sides[1, p] = statistic(data, p, first), statistic(data, p, second)
-    refresh, chance, log_chance, state = 0, 1.0, 0.0, np.empty(0)
+    refresh, chance, log_chance, state = 0, 1.0, 0.0, hyper[:0]
     for position in range(count):
         if position >= refresh:
             set_means(update, sides, data, hyper, alpha, theta, state, rng)

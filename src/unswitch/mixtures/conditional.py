@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from unswitch.core import threads
-from unswitch.core.compiled import kernel
+from unswitch.core.compiled import kernel, lean
 from unswitch.core.errors import Array
 from unswitch.mixtures.model import Model
 from unswitch.mixtures.passes import Data, all_statistics, block_space, coefficients, expect
@@ -15,7 +15,7 @@ from unswitch.mixtures.passes import Data, all_statistics, block_space, coeffici
 _CLIMB_STEPS = 2000
 
 
-@kernel
+@lean
 def set_means(update: Any, stats: Array, data: Data, hyper: Array, alpha: float, theta: Array, state: Array, rng: Any) -> None:
     """Set theta to its conditional mean, given the statistics."""
     total = len(theta) * alpha + stats[:, 0].sum()

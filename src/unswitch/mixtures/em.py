@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from unswitch.core import threads
-from unswitch.core.compiled import kernel
+from unswitch.core.compiled import kernel, lean
 from unswitch.core.errors import Array
 from unswitch.core.vector import copy_into
 from unswitch.mixtures.model import Model
@@ -45,7 +45,7 @@ class Climbs(NamedTuple):
         return Climbs(*(field[index] for field in self))
 
 
-@kernel
+@lean
 def maximise_all(maximise: Any, stats: Array, constants: Array, theta: Array) -> bool:
     """The M step for weights and components. False if a component is empty or degenerate."""
     total, filled = 0.0, True
@@ -58,7 +58,7 @@ def maximise_all(maximise: Any, stats: Array, constants: Array, theta: Array) ->
     return bool(maximise(stats, constants, theta[:, 1:])) and filled
 
 
-@kernel
+@lean
 def _advance(
     maximise: Any, constants: Array, value: float, theta: Array, memory: Array, status: Array, limits: Any
 ) -> bool:

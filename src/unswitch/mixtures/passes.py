@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from unswitch.core.compiled import inline, kernel, reduction
+from unswitch.core.compiled import inline, kernel, reduction, lean
 from unswitch.core.errors import Array
 from unswitch.core.vector import add_inner_products, exp, log, multiply
 from unswitch.mixtures.family import TINY
@@ -46,7 +46,7 @@ def block_space(data: Data, k: int) -> tuple[Array, Array, Array]:
     return np.empty((len(data.pairs), BLOCK)), np.empty((k, BLOCK)), np.empty((3, BLOCK))
 
 
-@kernel
+@lean
 def coefficients(natural: Any, theta: Array, constants: Array, eta: Array) -> None:
     """Fill `eta` (K, P) so that eta·T(y) is the log of weight times density."""
     eta[:] = 0.0
@@ -61,7 +61,7 @@ def statistic(data: Data, p: int, row: int) -> float:
     return data.features[data.pairs[p, 0], row] * data.features[data.pairs[p, 1], row]
 
 
-@kernel
+@lean
 def block_statistics(data: Data, start: int, stop: int, statistics: Array) -> int:
     """Fill the statistics of the block at `start`, and return its padded width."""
     width = min(BLOCK, (stop - start + PADDING - 1) // PADDING * PADDING)
@@ -73,7 +73,7 @@ def block_statistics(data: Data, start: int, stop: int, statistics: Array) -> in
     return width
 
 
-@kernel
+@lean
 def block_terms(eta: Array, width: int, statistics: Array, terms: Array, vectors: Array) -> None:
     """terms[k, i] = weight × density over its maximum; vectors[0] = log maximum, [1] = sum."""
     multiply(eta, statistics, width, terms)
@@ -96,7 +96,7 @@ def _block_log_likelihood(counts: Array, start: int, used: int, vectors: Array) 
     return total
 
 
-@kernel
+@lean
 def log_likelihood(data: Data, eta: Array, start: int, stop: int, space: Any) -> float:
     """The log likelihood of the rows from `start` to `stop`, without the base measure."""
     statistics, terms, vectors = space
@@ -107,7 +107,7 @@ def log_likelihood(data: Data, eta: Array, start: int, stop: int, space: Any) ->
     return total
 
 
-@kernel
+@lean
 def expect(data: Data, eta: Array, start: int, stop: int, stats: Array, space: Any) -> float:
     """The E step: fill the expected statistics (K, P), and return the log likelihood.
 
@@ -129,7 +129,7 @@ def expect(data: Data, eta: Array, start: int, stop: int, stats: Array, space: A
     return total
 
 
-@kernel
+@lean
 def allocate(data: Data, eta: Array, stop: int, stats: Array, z: Array, rng: Any, space: Any) -> None:
     """Draw allocations for the first `stop` rows, and fill their statistics.
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from unswitch.core import threads
-from unswitch.core.compiled import kernel
+from unswitch.core.compiled import kernel, lean
 from unswitch.core.errors import Array
 from unswitch.mixtures.em import MAX_STEPS, TOLERANCE, Climbs, climb, m_step
 from unswitch.mixtures.model import Model
@@ -20,7 +20,7 @@ _KINDS = 4
 _K_MEANS, _SUBSETS, _SPREAD_SEEDS, _RANDOM_SEEDS = range(_KINDS)
 
 
-@kernel
+@lean
 def _distances(features: Array, centre: Array, out: Array) -> None:
     for i in range(len(out)):
         out[i] = 0.0
@@ -29,15 +29,16 @@ def _distances(features: Array, centre: Array, out: Array) -> None:
             out[i] += (features[f, i] - centre[f]) ** 2
 
 
-@kernel
+@lean
 def pick(weights: Array, total: float, rng: Any) -> int:
     """An index, drawn in proportion to `weights`, which sum to `total`."""
-    left = rng.random() * total
+    left, last = rng.random() * total, 0
     for i in range(len(weights)):
         left -= weights[i]
+        last = i if weights[i] > 0 else last
         if left < 0:
-            return i
-    return int(np.argmax(weights))
+            break
+    return last
 
 
 @kernel

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from unswitch.core import threads
-from unswitch.core.compiled import inline, kernel
+from unswitch.core.compiled import inline, kernel, lean
 from unswitch.core.errors import Array, InputError, LimitError, real_array
 from unswitch.permutations.algebra import invert
 
@@ -31,7 +31,7 @@ def _compare(keys: Array, a: int, b: int) -> int:
     return 0
 
 
-@kernel
+@lean
 def sort_components(keys: Array, order: Array) -> None:
     """Fill `order` with the stable dictionary order of the rows of `keys` (K, m)."""
     for j in range(len(keys)):
@@ -61,7 +61,7 @@ def workspace(k: int) -> tuple[Array, Array]:
     return np.empty((3, k)), np.empty((3, k), np.int64)
 
 
-@kernel
+@lean
 def solve(cost: Array, perm: Array, reals: Array, integers: Array) -> float:
     """Minimise Σ cost[k, perm[k]] by shortest augmenting paths, from the row minima.
 
@@ -117,7 +117,7 @@ def solve(cost: Array, perm: Array, reals: Array, integers: Array) -> float:
     return total
 
 
-@kernel
+@lean
 def cheapest_paths(cost: Array, perm: Array, paths: Array) -> float:
     """Fill paths[a, b] with the least extra cost of a chain of slots from a to b.
 
@@ -141,7 +141,7 @@ def cheapest_paths(cost: Array, perm: Array, paths: Array) -> float:
     return max(margin, 0.0)
 
 
-@kernel
+@lean
 def prefer_identity(keys: Array, perm: Array) -> None:
     """Among components with identical keys, leave each in its own slot where possible."""
     for slot in range(len(perm)):

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from unswitch.core import threads
-from unswitch.core.compiled import kernel
+from unswitch.core.compiled import kernel, lean
 from unswitch.core.errors import Array, InputError, LimitError
 from unswitch.core.vector import exp
 from unswitch.permutations.assignment import cheapest_paths, check_components, solve, workspace
@@ -24,7 +24,7 @@ _LANES = 32
 _SAFE = 1e-200  # above this, terms lost to underflow are far below rounding error
 
 
-@kernel
+@lean
 def _subset_sums(a: Array, backward: bool, sums: Array) -> None:
     """sums[T] = the permanent of the columns T and the first (or last) |T| rows of each of `a`."""
     k, _, lanes = a.shape

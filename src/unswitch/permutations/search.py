@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unswitch.core.compiled import kernel
+from unswitch.core.compiled import kernel, lean
 from unswitch.core.errors import Array, InputError
 from unswitch.permutations.assignment import solve, workspace
 
@@ -77,7 +77,7 @@ def search_space(k: int, d: int, shared: int) -> tuple[Array, ...]:
     return reals, integers, vectors, indices, own, tables, np.empty((k, k), np.int64)
 
 
-@kernel
+@lean
 def search(
     form: Form,
     x: Array,

@@ -31,12 +31,10 @@ def fixed_slots(mean: Array, precision: Any) -> Slots:
 
 
 @reduction
-def _costs(theta: Array, occupied: Array, slots: Slots) -> Array:
+def _costs(theta: Array, occupied: Array, slots: Slots, columns: Array, totals: Array, costs: Array) -> None:
     draws, k, d = theta.shape
     mean, precision, occupied_cost, empty_cost = slots
-    costs = np.empty((draws, k, k))
-    if d < 16:  # run along the draws instead
-        columns, totals = np.empty((d, draws)), np.empty(draws)
+    if len(columns):  # few coordinates, so run along the draws instead
         for j in range(k):
             for s in range(draws):
                 for a in range(d):
@@ -62,7 +60,6 @@ def _costs(theta: Array, occupied: Array, slots: Slots) -> Array:
             if not occupied[s, j]:
                 for slot in range(k):
                     costs[s, slot, j] = empty_cost[slot]
-    return costs
 
 
 @kernel
@@ -101,7 +98,10 @@ class Gaussian(Criterion):
         return block[0]
 
     def costs(self, block: Any, centre: Slots) -> Array:
-        return _costs(*block, centre)
+        draws, k, d = block[0].shape
+        costs = np.empty((draws, k, k))
+        _costs(block[0], block[1], centre, np.empty((d * (d < 16), draws)), np.empty(draws), costs)
+        return costs
 
     def total(self, block: Any, perms: Array, centre: Slots) -> Array:
         return _moments(*block, perms, centre.mean)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from unswitch.core import threads
-from unswitch.core.compiled import kernel
+from unswitch.core.compiled import kernel, lean
 from unswitch.core.errors import Array, Seed, generator, gigabytes_limit, whole_number
 from unswitch.core.progress import Advance, progress_bar
 from unswitch.core.vector import copy_into
@@ -33,7 +33,7 @@ class Chains(NamedTuple):
     z: Array
 
 
-@kernel
+@lean
 def draw_parameters(
     update: Any, stats: Array, constants: Array, hyper: Array, alpha: Array, theta: Array, state: Array, rng: Any
 ) -> None:

@@ -21,6 +21,13 @@ from unswitch.core.errors import Array
 
 RESOLUTION = 1e-13  # of a variance against the second moment that it is computed from
 SPIKE = 1e-3  # of a small component's variance against the typical one
+# The plain normal's constants. Passed as a known array, they let the compiler unroll every loop.
+_PLAIN = np.array([1, 1, 1, 0, 0, 1, 1, 2])
+
+
+@inline
+def _is_plain(constants: Array) -> bool:
+    return len(constants) == len(_PLAIN) and constants[3] == 0 and constants[4] == 0
 
 
 @inline
@@ -36,9 +43,9 @@ def _covariance_at(constants: Array, block: int, i: int, j: int) -> int:
 
 
 @inline
-def _eliminate(a: Array, k: int, first: int, last: int) -> bool:
-    """Cholesky steps on columns `first` to `last` of a[k], whose last row holds pivot floors."""
-    m, clear = a.shape[2], True
+def _eliminate(a: Array, k: int, first: int, last: int, m: int) -> bool:
+    """Cholesky steps on columns `first` to `last` of a[k] (m, m), whose row m holds pivot floors."""
+    clear = True
     for j in range(first, last):
         if not a[k, j, j] > a[k, m, j]:
             a[k, j, j], clear = a[k, m, j], False
@@ -52,7 +59,7 @@ def _eliminate(a: Array, k: int, first: int, last: int) -> bool:
     return clear
 
 
-@kernel
+@inline
 def _factor(stats: Array, constants: Array, hyper: Array, block: int, a: Array) -> bool:
     """Factor each scatter, with the prior's if `hyper` is not empty; pool if Σ is shared."""
     p, d, shared = constants[1], constants[2], constants[3]
@@ -65,7 +72,7 @@ def _factor(stats: Array, constants: Array, hyper: Array, block: int, a: Array) 
                 if len(hyper):
                     a[k, i, j] += hyper[at + i * m + j]
             a[k, m, i] = 1e-200 if len(hyper) else RESOLUTION * abs(a[k, i, i]) + 1e-24 * stats[k, 0]
-        clear &= _eliminate(a, k, 0, p)
+        clear &= _eliminate(a, k, 0, p, m)
         if shared and k > 0:
             for i in range(p, m + 1):
                 for j in range(p, min(i + 1, m)):
@@ -75,7 +82,7 @@ def _factor(stats: Array, constants: Array, hyper: Array, block: int, a: Array) 
             for i in range(d):
                 for j in range(i + 1):
                     a[k, p + i, p + j] += hyper[at + m * m + i * d + j]
-        clear &= _eliminate(a, k, p, m)
+        clear &= _eliminate(a, k, p, m, m)
     return clear
 
 
@@ -135,9 +142,18 @@ def update(
     stats: Array, constants: Array, hyper: Array, theta: Array, state: Array, rng: Any, random: bool
 ) -> None:
     """Σ by Bartlett's decomposition, then B given Σ."""
+    m = constants[1] + constants[2]
+    a = np.empty((len(stats) + 1, m + 1, m))
+    if _is_plain(constants):
+        _update(stats, _PLAIN, hyper, theta, rng, random, a)
+    else:
+        _update(stats, constants, hyper, theta, rng, random, a)
+
+
+@inline
+def _update(stats: Array, constants: Array, hyper: Array, theta: Array, rng: Any, random: bool, a: Array) -> None:
     blocks, p, d, shared = constants[0], constants[1], constants[2], constants[3]
-    components, m = len(stats), p + d
-    a, root = np.empty((components, m + 1, m)), np.empty((d, d))
+    components, m, root = len(stats), p + d, a[len(stats)]
     for block in range(blocks):
         _factor(stats, constants, hyper, block, a)
         for k in range(components):
@@ -169,7 +185,7 @@ def _whiten(theta: Array, k: int, constants: Array, block: int, a: Array, g: Arr
         for j in range(i + 1):
             a[0, i, j] = theta[k, _covariance_at(constants, block, i, j)]
         a[0, d, i] = 1e-16 * a[0, i, i] + 1e-300
-    _eliminate(a, 0, 0, d)
+    _eliminate(a, 0, 0, d, d)
     log_det = 0.0
     for i in range(d):
         log_det += math.log(a[0, i, i])
@@ -183,8 +199,16 @@ def _whiten(theta: Array, k: int, constants: Array, block: int, a: Array, g: Arr
 
 def natural(theta: Array, constants: Array, eta: Array) -> None:
     """The coefficients of −‖g·(x, y)‖² / 2 − log det C − d·log(2π) / 2."""
-    blocks, p, d = constants[0], constants[1], constants[2]
-    a, g = np.empty((1, d + 1, d)), np.empty((d, p + d))
+    a = np.empty((2, constants[2] + 1, constants[1] + constants[2]))
+    if _is_plain(constants):
+        _natural(theta, _PLAIN, eta, a)
+    else:
+        _natural(theta, constants, eta, a)
+
+
+@inline
+def _natural(theta: Array, constants: Array, eta: Array, a: Array) -> None:
+    blocks, p, d, g = constants[0], constants[1], constants[2], a[1]
     for k in range(len(theta)):
         for block in range(blocks):
             eta[k, 0] -= _whiten(theta, k, constants, block, a, g) + 0.5 * d * math.log(2 * math.pi)
@@ -230,9 +254,17 @@ def log_wishart_constant(df: float, d: int, log_det: float) -> float:
 
 def log_marginal(stats: Array, constants: Array, hyper: Array) -> float:
     """The prior's normalisers over the posterior's."""
+    m = constants[1] + constants[2]
+    a = np.empty((len(stats), m + 1, m))
+    if _is_plain(constants):
+        return _log_marginal(stats, _PLAIN, hyper, a)
+    return _log_marginal(stats, constants, hyper, a)
+
+
+@inline
+def _log_marginal(stats: Array, constants: Array, hyper: Array, a: Array) -> float:
     blocks, p, d, shared = constants[0], constants[1], constants[2], constants[3]
     m, total = p + d, 0.0
-    a = np.empty((len(stats), m + 1, m))
     for block in range(blocks):
         _factor(stats, constants, hyper, block, a)
         end = (block + 1) * (m * m + d * d + 3) - 3
