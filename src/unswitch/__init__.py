@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from unswitch import priors as priors
     from unswitch import rules as rules
     from unswitch.core.errors import AmbiguousError as AmbiguousError
+    from unswitch.studies.result import Bootstrap as Bootstrap
     from unswitch.marginal.result import Choice as Choice
     from unswitch.marginal.result import Evidence as Evidence
     from unswitch.mixtures.estimation import Fit as Fit
@@ -18,19 +19,28 @@ if TYPE_CHECKING:
     from unswitch.core.errors import LimitError as LimitError
     from unswitch.mixtures.mixture import Mixture as Mixture
     from unswitch.relabelling.result import Relabelled as Relabelled
+    from unswitch.studies.result import Study as Study
     from unswitch.core.errors import UnswitchWarning as UnswitchWarning
+    from unswitch.studies.alignment import align as align
+    from unswitch.samplers.adaptive import amor as amor
+    from unswitch.samplers.independent import block_imh as block_imh
+    from unswitch.studies.resampling import bootstrap as bootstrap
     from unswitch.marginal.interface import choose_k as choose_k
     from unswitch.relabelling.comparison import compare_rules as compare_rules
     from unswitch.marginal.interface import evidence as evidence
+    from unswitch.marginal.foreign import evidence_from_draws as evidence_from_draws
     from unswitch.mixtures.estimation import fit as fit
     from unswitch.marginal.interface import gibbs_proposal as gibbs_proposal
+    from unswitch.samplers.builtin_target import mixture_target as mixture_target
     from unswitch.relabelling.pipeline import relabel as relabel
     from unswitch.samplers.gibbs import sample as sample
+    from unswitch.studies.simulation import study as study
 
 # Names are imported when first used, because Numba and xarray take a second to load.
 _MODULES = ('families', 'permutations', 'priors', 'rules')
 _HOMES = {
     "AmbiguousError": "core.errors",
+    "Bootstrap": "studies.result",
     "Choice": "marginal.result",
     "Evidence": "marginal.result",
     "Fit": "mixtures.estimation",
@@ -38,14 +48,22 @@ _HOMES = {
     "LimitError": "core.errors",
     "Mixture": "mixtures.mixture",
     "Relabelled": "relabelling.result",
+    "Study": "studies.result",
     "UnswitchWarning": "core.errors",
+    "align": "studies.alignment",
+    "amor": "samplers.adaptive",
+    "block_imh": "samplers.independent",
+    "bootstrap": "studies.resampling",
     "choose_k": "marginal.interface",
     "compare_rules": "relabelling.comparison",
     "evidence": "marginal.interface",
+    "evidence_from_draws": "marginal.foreign",
     "fit": "mixtures.estimation",
     "gibbs_proposal": "marginal.interface",
+    "mixture_target": "samplers.builtin_target",
     "relabel": "relabelling.pipeline",
     "sample": "samplers.gibbs",
+    "study": "studies.simulation",
 }
 __all__ = [*_MODULES, *_HOMES]
 

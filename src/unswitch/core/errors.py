@@ -60,6 +60,13 @@ def positive_number(name: str, value: object) -> float:
     return float(value)
 
 
+def fraction(name: str, value: object) -> float:
+    """`value` as a float, if it lies strictly between 0 and 1."""
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise InputError(f"{name} must lie between 0 and 1, not {value!r}.")
+    return float(value)
+
+
 def real_array(name: str, value: Any, ndim: int | None = None, shape: str = "") -> Array:
     """`value` as a contiguous array of finite float64, with `ndim` axes described by `shape`."""
     try:

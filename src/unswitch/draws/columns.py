@@ -57,7 +57,7 @@ def entry_names(name: str, coordinates: Sequence[Sequence[Any]]) -> list[str]:
     return [f"{name}[{','.join(map(str, index))}]" for index in itertools.product(*coordinates)]
 
 
-def _variables(columns: Sequence[str]) -> dict[str, tuple[list[list[Any]], list[int]]]:
+def variables_of(columns: Sequence[str]) -> dict[str, tuple[list[list[Any]], list[int]]]:
     """For each variable, its coordinates and the positions of its columns in row-major order."""
     entries: dict[str, list[tuple[tuple[Any, ...], int]]] = {}
     for position, column in enumerate(columns):
@@ -86,7 +86,7 @@ def _datasets(tables: list[pd.DataFrame], chains: list[Chain], draws: Array) -> 
         values[c] = table[columns].to_numpy(np.float64)[: len(draws)]
     groups: list[dict[str, Any]] = [{}, {}]
     coords: dict[str, Any] = {}
-    for name, (axes, positions) in _variables(columns).items():
+    for name, (axes, positions) in variables_of(columns).items():
         array = values.take(positions, axis=2).reshape(*values.shape[:2], *map(len, axes))
         if np.all(np.abs(array) < 2**53) and np.all(array == np.round(array)):
             array = array.astype(bool if name == "divergent__" else np.int64)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from unswitch.core import threads
 from unswitch.core.errors import Array, InputError, LimitError, Seed, generator, positive_number, unknown
 from unswitch.core.progress import progress_bar
 from unswitch.marginal import classical
@@ -87,6 +88,7 @@ def _evidence(solver: Solver, k: int, method: str) -> Evidence:
     return Evidence(k, answer.estimate, answer.parts, solver.limits.precision, solver.model.describe())
 
 
+@threads.reproducible
 def evidence(
     y: Any,
     k: int,
@@ -131,6 +133,7 @@ def check_neighbours(table: dict[int, Evidence], alpha: float, n: int) -> dict[i
     return checked
 
 
+@threads.reproducible
 def choose_k(
     y: Any,
     k: int | Iterable[int] = range(1, 9),

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from unswitch.core import threads
 from unswitch.core.errors import Array, InputError, Seed, generator, listing, unknown, whole_number
 from unswitch.core.result import Result
 from unswitch.mixtures import information
@@ -158,6 +159,7 @@ class Fit(Result):
         return fitted.curves(data.y[:, 0], terms_at, family.discrete, data.names[0])
 
 
+@threads.reproducible
 def fit(
     y: Any,
     k: int,

@@ -46,6 +46,7 @@ def on_boundary(model: Model, theta: Array, n: float) -> Array:
     return edge
 
 
+@threads.reproducible
 def scores(model: Model, data: Data, theta: Array, edge: Array | None = None) -> Scores:
     """The sums at theta (R, K, 1 + D). The features and counts of `data` may have a first axis R."""
     runs, k, size = theta.shape
@@ -157,6 +158,7 @@ def errors_from(model: Model, root: Array, edge: Array) -> Array:
     return np.where(held, np.nan, errors)
 
 
+@threads.reproducible
 def standard_errors(model: Model, data: Data, theta: Array, *, expected: bool = False) -> Array:
     """Standard errors (R, K, 1 + D) in the data's units; NaN where the information is singular."""
     n = float(data.counts.reshape(-1, data.counts.shape[-1])[0].sum())

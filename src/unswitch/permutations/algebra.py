@@ -43,6 +43,13 @@ def permute(values: Array, permutations: Array, axes: tuple[int, ...] = (0,)) ->
     return out
 
 
+def permute_leading(points: Array, permutations: Array, d: int) -> Array:
+    """Permute flat `points` that start with K components of `d` numbers. The rest stays."""
+    size = permutations.shape[1] * d
+    blocks = permute(points[:, :size].reshape(len(points), -1, d), permutations)
+    return np.hstack([blocks.reshape(-1, size), points[:, size:]])
+
+
 def relabel_values(labels: Array, permutations: Array, base: int = 0) -> Array:
     """Rename `labels` (S, ...), which count from `base`, to follow `permutations` (S, K)."""
     out = np.empty(labels.shape, labels.dtype)

@@ -56,13 +56,14 @@ def _search_all(
 ) -> None:
     draws, k, d = theta.shape
     space = search_space(k, d, shared.shape[1])
-    order, x = np.empty(k, np.int64), np.empty((k, d))
+    order, x = np.empty(k, np.int64), np.empty(k * d)
+    flat = centres.reshape(len(centres), k * d)
     for s in range(draws):
         sort_components(theta[s], order)
         for j in range(k):
             for a in range(d):
-                x[j, a] = theta[s, order[j], a]
-        centre = centres[s if len(centres) > 1 else 0]
+                x[j * d + a] = theta[s, order[j], a]
+        centre = flat[s if len(centres) > 1 else 0]
         best, other, done = search(form, x, centre, shared[s], mode, slack, budget, perms[s], space)
         values[s, 0], values[s, 1], values[s, 2] = best, other, done
         for slot in range(k):

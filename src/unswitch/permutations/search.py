@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unswitch.core import threads
 from unswitch.core.compiled import kernel, lean
 from unswitch.core.errors import Array, InputError
 from unswitch.permutations.assignment import solve, workspace
@@ -33,6 +34,7 @@ class Form(NamedTuple):
     constant: Array  # C
 
 
+@threads.reproducible
 def split_form(weight: Array, k: int, d: int) -> Form:
     """Split a symmetric weight whose rows are K components of d numbers, then shared numbers."""
     n, shared = k * d, len(weight) - k * d
@@ -89,14 +91,14 @@ def search(
     perm: Array,
     space: tuple[Array, ...],
 ) -> tuple[float, float, bool]:
-    """Find the `perm` that brings `x` (K, d) nearest to `centre`; `shared` is a fixed difference.
+    """Find the `perm` that brings the flat `x` nearest to `centre`; `shared` is a fixed difference.
 
     Returns the least value, a second number, and whether the search ended within `budget` nodes.
     The second number is the second-least value, or for SUM log Σ exp(−value / 2) over the
     permutations within `slack` of the least.
     """
-    k, d = x.shape
     blocks, lower, offsets, constant = form
+    k, d, _ = blocks.shape
     reals, integers, vectors, indices, own, tables, children = space
     fixed, start, delta, carried, partial = vectors[0], vectors[1], vectors[2], vectors[3], vectors[4]
     first, free, tried, alive = indices[0], indices[1], indices[2], indices[3]
@@ -106,7 +108,7 @@ def search(
     for a in range(d):
         fixed[a] = 0.0
         for j in range(k):
-            fixed[a] += x[j, a] - centre[j, a]
+            fixed[a] += x[j * d + a] - centre[j * d + a]
     for a in range(d, extra):
         fixed[a] = shared[a - d]
     base = 0.0
@@ -122,7 +124,7 @@ def search(
         for j in range(k):
             cost = 0.0
             for a in range(d):
-                delta[a] = x[j, a] - centre[slot, a]
+                delta[a] = x[j * d + a] - centre[slot * d + a]
                 total, paired = 0.0, -0.5 * blocks[slot, a, a] * delta[a]
                 for b in range(a + 1):
                     total += lower[slot * d + a, slot * d + b] * delta[b]
@@ -188,7 +190,7 @@ def search(
             continue
         if depth < k - 1:
             for a in range(d):
-                delta[depth * d + a] = x[j, a] - centre[depth, a]
+                delta[depth * d + a] = x[j * d + a] - centre[depth * d + a]
             free[j], partial[depth + 1], expand = 0, value, True
             depth += 1
             continue
@@ -207,7 +209,7 @@ def search(
     return best + base, other_value, depth < 0
 
 
-@kernel
+@lean
 def sum_slack(k: int, tolerance: float) -> float:
     """The slack beyond which all K! terms together are below `tolerance` times the largest."""
     return 2.0 * (math.lgamma(k + 1.0) - math.log(tolerance))

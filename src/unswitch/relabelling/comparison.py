@@ -98,6 +98,7 @@ def _true_order(inputs: Inputs, perms: Array, truth: Any) -> tuple[Array, Array 
     return assign(-((known == np.arange(k)[:, None]) @ votes.T.astype(float))[None])[0], known
 
 
+@threads.reproducible
 def compare_rules(
     draws: Any, components: Any = None, labels: Any = None, *, only: Sequence[str] | None = None, truth: Any = None, **options: Any
 ) -> Comparison:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from unswitch.core import threads
 from unswitch.core.errors import Array, InputError
 from unswitch.draws.containers import load
 from unswitch.draws.stamp import read_stamp
@@ -124,6 +125,7 @@ def _in_order(details: dict[str, Any], slots: Array) -> dict[str, Any]:
     }
 
 
+@threads.reproducible
 def relabel(
     draws: Any,
     components: str | Sequence[str] | Mapping[str, Any] | None = None,

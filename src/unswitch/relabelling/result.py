@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from unswitch.core import threads
-from unswitch.core.errors import Array, InputError, listing, unknown
+from unswitch.core.errors import Array, InputError, fraction, listing, unknown
 from unswitch.core.files import PathLike, check_output
 from unswitch.core.result import Result
 from unswitch.draws.columns import entry_names
@@ -124,8 +124,7 @@ class Relabelled(Result):
         """Estimates, equal-tailed intervals, ESS, and rank R-hat before and after, for the first `rows` numbers."""
         from arviz_stats.base import array_stats
 
-        if not 0 < probability < 1:
-            raise InputError(f"probability must lie between 0 and 1, not {probability}.")
+        fraction("probability", probability)
         moving = {name for term in self.structure.terms for name in self.structure.members(term.key)}
         names, blocks = [], []
         for key in sorted(judged(self.source, self.structure), key=lambda key: key not in moving):

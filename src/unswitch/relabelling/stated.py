@@ -59,7 +59,8 @@ def _axes(structure: Structure, key: str, given: Any) -> tuple[int, ...]:
     return tuple(sorted(axes))
 
 
-def _component_terms(structure: Structure, components: Any) -> list[Term]:
+def component_terms(structure: Structure, components: Any) -> list[Term]:
+    """The terms that the argument `components` names."""
     axes: dict[str, set[int]] = {}
     for name, given in _mapping(components, None).items():
         by_dim = {key: v.dims.index(name) for key, v in structure.variables.items() if name in v.dims}
@@ -131,7 +132,7 @@ def state(
     structure: Structure, draws: int, components: Any, labels: Any, logits: Any, sticks: Any
 ) -> None:
     """Fill the structure with what the arguments of `relabel` say."""
-    terms = _component_terms(structure, components)
+    terms = component_terms(structure, components)
     for kind, argument in (("logits", _mapping(logits, 0)), ("sticks", _mapping(sticks, 0)), ("labels", _mapping(labels, None))):
         for name, base in argument.items():
             if not isinstance(base, Integral):

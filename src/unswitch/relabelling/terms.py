@@ -92,9 +92,9 @@ def is_default(dim: str, variable: Variable) -> bool:
     return dim.startswith(f"{variable.name}_dim") or dim.startswith("dim_") or dim == "{k}"
 
 
-def sums_to_one(values: Array, axis: int) -> bool:
+def sums_to_one(values: Array, axis: int, tolerance: float = 2e-3) -> bool:
     sample = values[:: max(len(values) // 16, 1)]
-    return bool(sample.min() >= 0 and np.abs(sample.sum(axis=axis + 1) - 1).max() < 2e-3)
+    return bool(sample.min() >= 0 and np.abs(sample.sum(axis=axis + 1) - 1).max() < tolerance)
 
 
 def component_view(values: Array, axes: tuple[int, ...]) -> Array:

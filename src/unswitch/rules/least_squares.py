@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from unswitch.core import threads
 from unswitch.core.errors import Array, InputError
 from unswitch.permutations.algebra import identity, permute
 from unswitch.permutations.quadratic import quadratic_match
@@ -78,6 +79,7 @@ def _by_weight(theta: Array, perms: Array, weigh: Callable[[Array], Array], marg
     return Labelling(perms, objective, gaps, centre, converged)
 
 
+@threads.reproducible
 def bayes(
     theta: Any,
     weight: Weight = None,

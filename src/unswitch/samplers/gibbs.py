@@ -72,6 +72,13 @@ def sweep_cost(model: Model, k: int, rows: int | None = None) -> float:
     return (model.n if rows is None else rows) * (2.5 + k * (0.6 + size / 10)) + k * (100 + 8 * size**1.3)
 
 
+def first_points(model: Model, k: int, chains: int, rng: np.random.Generator) -> Array:
+    """For each chain, the best of a few short EM runs of its own."""
+    found = explore(model, k, chains * _STARTS_A_CHAIN, rng, max_steps=30)
+    own = found.pick(np.arange(chains * _STARTS_A_CHAIN).reshape(chains, -1))
+    return np.asarray(own.theta[np.arange(chains), own.best()[:, 0]])
+
+
 def run_chains(
     model: Model,
     theta: Array,
@@ -115,6 +122,7 @@ def run_chains(
     return kept
 
 
+@threads.reproducible
 def sample(
     y: Any,
     k: int,
@@ -146,9 +154,7 @@ def sample(
     gigabytes_limit("The draws", size, "Keep fewer draws, with thin=, or no allocations.", 8)
 
     with progress_bar("Sampling", chains * (warmup + draws * thin), progress) as advance:
-        found = explore(model, k, chains * _STARTS_A_CHAIN, source, max_steps=30)
-        own = found.pick(np.arange(chains * _STARTS_A_CHAIN).reshape(chains, -1))
-        theta = own.theta[np.arange(chains), own.best()[:, 0]]
+        theta = first_points(model, k, chains, source)
         kept = run_chains(
             model, theta, source, draws=draws, warmup=warmup, thin=thin, allocations=allocations, advance=advance
         )

@@ -1,0 +1,92 @@
+"""The posterior of a built-in mixture as a target for AMOR, with the allocations summed out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from unswitch.core.compiled import kernel
+from unswitch.core.errors import Array, Seed, generator
+from unswitch.mixtures.family import TINY, Family, Prior
+from unswitch.mixtures.model import Model
+from unswitch.mixtures.passes import Data, block_space, coefficients, log_likelihood
+from unswitch.mixtures.record import to_tree
+from unswitch.samplers import online
+from unswitch.samplers.gibbs import first_points, run_chains
+from unswitch.samplers.targets import Target
+from unswitch.samplers.transforms import support
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+@kernel
+def _walk(
+    natural: Any, log_prior: Any, data: Data, hyper: Array, alpha: float, cells: Array, state: Array,
+    walker: online.Walker, rng: Any, kept: Array, thin: int,
+) -> None:
+    """`online.walk` for a model. Its theta is the flat values at `cells`."""
+    k, size = cells.shape
+    space, blocks = online.begin(walker), block_space(data, k)
+    theta, eta = np.empty((k, size)), np.empty((k, len(data.pairs)))
+    for step in range(len(kept) * thin):
+        online.propose(walker, rng, space)
+        value = 0.0
+        for j in range(k):
+            for a in range(size):
+                theta[j, a] = walker.points[2, cells[j, a]]
+            value += (alpha - 1) * math.log(max(theta[j, 0], TINY))
+        coefficients(natural, theta, data.constants, eta)
+        value += log_likelihood(data, eta, 0, data.rows, blocks) + log_prior(theta[:, 1:], state, data.constants, hyper)
+        online.decide(walker, value if value < np.inf else -np.inf, rng, space, kept, step, thin)
+
+
+@dataclass(frozen=True)
+class MixtureTarget(Target):
+    model: Model
+    cells: Array  # (K, 1 + D): where each number of theta stands in the flat vector
+
+    def __call__(self, values: Array) -> float:
+        state = np.zeros((1, len(self.model.belief.hidden)))
+        return float(self.model.log_posterior(values[self.cells][None], state)[0]) - self.model.total_log_base
+
+    def walk(self, walker: online.Walker, rng: np.random.Generator, kept: Array, thin: int) -> None:
+        model, state = self.model, np.zeros(len(self.model.belief.hidden))
+        _walk(model.natural, model.prior_density, model.distinct, model.hyper, model.belief.alpha, self.cells, state, walker, rng, kept, thin)
+
+    def tree(self, values: Array, statistics: Mapping[str, Array]) -> xr.DataTree:
+        statistics = {**statistics, "lp": statistics["lp"] + self.model.total_log_base}
+        return to_tree(self.model, values[..., self.cells], np.empty((*values.shape[:2], 0)), statistics)
+
+
+def mixture_target(
+    y: Any, k: int, family: str | Family = "normal", prior: Prior | Mapping[str, Any] | None = None, *, rng: Seed = 0, **reading: Any
+) -> MixtureTarget:
+    """A built-in mixture's posterior, with its supports and starting points, to give to `amor`.
+
+    The arguments are those of `sample`.
+    """
+    model = Model.from_input(y, family, **reading).with_prior(prior)
+    k, layout, source = model.check_k(k), model.layout, generator(rng)
+    d, shared = int(np.sum(~layout.shared)), int(layout.shared.sum())
+    cells = np.empty((k, layout.size), np.int64)
+    cells[:, ~layout.shared], cells[:, layout.shared] = np.arange(k * d).reshape(k, d), k * d + np.arange(shared)
+
+    lower, covariances = np.full(k * d + shared, -np.inf), []
+    for name, parameter in list(layout.parameters.items())[1:]:
+        own = layout.cells[name]
+        if parameter.kind == "covariance" and parameter.mask is None:
+            covariances += list(cells[: 1 if parameter.shared else k, own])
+        elif parameter.kind in ("positive", "covariance"):
+            lower[cells[:, own[own >= 0]]] = 0
+    simplexes = [cells[:, 0], *(row[slots] for row in cells for slots in layout.simplexes)]
+
+    theta = run_chains(model, first_points(model, k, 4, source), source, draws=1, warmup=50).theta[:, 0]
+    initial = np.empty((len(theta), len(lower)))
+    initial[:, cells] = theta
+    where = support(lower, np.full(len(lower), np.inf), simplexes, covariances)
+    return MixtureTarget(k, d, where, initial, None, _walk, model, cells)

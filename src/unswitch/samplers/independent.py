@@ -1,0 +1,193 @@
+"""Block independent Metropolis-Hastings (Jacob, Robert and Smith).
+
+A block evaluates p proposals at once, and runs p short chains from one start, each through its
+own ordering of them. These permutations order proposals, not components.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from unswitch.core import threads
+from unswitch.core.compiled import kernel
+from unswitch.core.errors import Array, InputError, LimitError, Seed, generator, gigabytes_limit, unknown, whole_number
+from unswitch.core.progress import progress_bar
+from unswitch.permutations.algebra import identity, shuffles
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+ORDERINGS = ("same", "circular", "random", "half_reversed", "stratified", "perron")
+ESTIMATORS = ("chain", "visits", "acceptance", "expected")
+MAX_BLOCK = 256
+_BATCHES = 25
+
+
+def orderings(name: str, p: int, blocks: int, rng: np.random.Generator) -> Array:
+    """(blocks, p, p): for each short chain, the order in which it meets the proposals."""
+    steps = np.arange(p)
+    if name not in ORDERINGS:
+        raise unknown("ordering", name, ORDERINGS)
+    if name == "perron" and any((p + 1) % divisor == 0 for divisor in range(2, math.isqrt(p + 1) + 1)):
+        raise InputError(f"Perron's ordering needs p + 1 to be prime, and {p + 1} is not. Use p=10, 16 or 30, or another ordering.")
+    fixed = {"same": identity(p, p), "circular": (steps[:, None] + steps) % p, "perron": np.outer(steps + 1, steps + 1) % (p + 1) - 1}
+    if name in fixed:
+        return np.tile(fixed[name], (blocks, 1, 1))
+    orders = shuffles(blocks * p, p, rng).reshape(blocks, p, p)
+    if name == "half_reversed":
+        orders[:, p - p // 2 :] = orders[:, : p // 2, ::-1]
+    if name == "stratified":  # chain i meets proposal i first
+        orders = (orders - orders[..., :1] + steps[:, None]) % p
+    return orders
+
+
+@kernel
+def run_blocks(log_weights: Array, first: float, orders: Array, rng: Any) -> tuple[Array, Array]:
+    """Run the blocks of `log_weights` (blocks, p), from a start whose log weight is `first`.
+
+    In a block, point 0 is its start and point i is proposal i − 1. Returns each estimator's share
+    of each point (blocks, 4, p + 1), and the path (blocks, p) of the chain that was picked to go on.
+    """
+    blocks, p = log_weights.shape
+    shares, paths = np.zeros((blocks, 4, p + 1)), np.empty((blocks, p), np.int64)
+    logs, chances, moves = np.empty(p + 1), np.empty(p + 1), np.empty((p + 1, p + 1))
+    for b in range(blocks):
+        logs[0] = first
+        for i in range(p):
+            logs[i + 1] = log_weights[b, i]
+        for i in range(p + 1):
+            for j in range(p + 1):
+                moves[i, j] = 0.0 if logs[i] == -np.inf else math.exp(min(logs[i] - logs[j], 0.0))
+        picked = int(rng.random() * p)
+        for chain in range(p):
+            now = 0
+            chances[:] = 0.0
+            chances[0] = 1.0
+            for step in range(p):
+                new, arriving = orders[b, chain, step] + 1, 0.0
+                shares[b, 2, new] += moves[new, now] / p**2
+                shares[b, 2, now] += (1 - moves[new, now]) / p**2
+                now = new if rng.random() < moves[new, now] else now
+                shares[b, 1, now] += 1 / p**2
+                if chain == picked:
+                    paths[b, step] = now
+                    shares[b, 0, now] += 1 / p
+                for i in range(p + 1):
+                    leaving = chances[i] * moves[new, i]
+                    chances[i], arriving = chances[i] - leaving, arriving + leaving
+                chances[new] += arriving
+                for i in range(p + 1):
+                    shares[b, 3, i] += chances[i] / p**2
+        first = logs[paths[b, p - 1]]
+    return shares, paths
+
+
+def _evaluate(log_density: Callable[..., Any], points: Array, vectorised: bool, executor: Any) -> Array:
+    if vectorised and executor is None:
+        values = np.asarray(log_density(points), np.float64)
+    elif executor is None:
+        values = np.array([log_density(point) for point in points], np.float64)
+    else:
+        futures = [executor.submit(log_density, point) for point in points]
+        values = np.array([future.result() for future in futures], np.float64)
+    if values.size != len(points):
+        raise InputError(
+            f"The log density gave {values.size} numbers for {len(points)} points. Give one for each, "
+            "or pass vectorised=False if it takes one point."
+        )
+    if not (values < np.inf).all():
+        raise InputError(f"The log density is NaN or +inf at {points[np.argmin(values.ravel() < np.inf)]}. Return -inf outside the support.")
+    return values.ravel()
+
+
+def block_imh(
+    log_density: Callable[..., Any],
+    proposal: Any,
+    *,
+    blocks: int = 1000,
+    p: int = 16,
+    ordering: str = "random",
+    chains: int = 4,
+    warmup: int = 10,
+    initial: Any = None,
+    statistic: Callable[[Array], Any] | None = None,
+    vectorised: bool = True,
+    executor: Any = None,
+    progress: bool | None = None,
+    rng: Seed = None,
+) -> xr.DataTree:
+    """Sample by blocks of `p` independent proposals, and estimate an expectation four ways.
+
+    `proposal` has `rvs(size=, random_state=)` and `logpdf`, as SciPy's distributions do.
+    `log_density` takes all points at once; or one at a time, with `vectorised=False` or on an
+    `executor`. `statistic` maps points to what is averaged, by default themselves. The first
+    `warmup` blocks are left out.
+
+    The group `posterior` holds an ordinary chain. `estimates` holds the mean and its standard
+    error from that "chain", and from all short chains by their "visits", their "acceptance"
+    probabilities, and their exact "expected" visits.
+    """
+    import xarray as xr
+
+    from unswitch.draws.stamp import sample_dataset
+
+    blocks, p, chains = whole_number("blocks", blocks, 2), whole_number("p", p), whole_number("chains", chains)
+    total, source = blocks + whole_number("warmup", warmup, 0), generator(rng)
+    if p > MAX_BLOCK:
+        raise LimitError(f"p is {p}, and a block costs p³, so the limit is {MAX_BLOCK}. Use more blocks.")
+    ordering = str(ordering).lower().replace(" ", "_").replace("-", "_")
+    orderings(ordering, p, 0, source)
+
+    def propose(count: int, given: Any = None) -> tuple[Array, Array, Array]:
+        points = np.asarray(proposal.rvs(size=max(count, 2), random_state=source) if given is None else [given] * 2, np.float64)
+        logs = _evaluate(log_density, points, vectorised, executor)
+        weights = logs - np.ravel(proposal.logpdf(points))
+        if not (weights < np.inf).all():
+            raise InputError("The proposal's logpdf must be finite at its own draws and at the initial point.")
+        return points[:count], logs[:count], weights[:count]
+
+    paths, densities, means = [], [], []
+    with progress_bar("Blocks", chains * total, progress) as advance:
+        for _ in range(chains):
+            new = points, _, weights = propose(1 if initial is not None else max(p, 100), initial)
+            gigabytes_limit("The draws", chains * blocks * p * points[0].nbytes, "Use fewer blocks.", 4)
+            if weights.max() == -np.inf:
+                where = "at the initial point" if initial is not None else f"at each of {len(points)} proposals"
+                raise InputError(f"The log density is -inf {where}. Start, and propose, where it is finite.")
+            start = int(np.argmax(weights + source.gumbel(size=len(weights))))
+            last = [values[[start]] for values in new]
+            for span in threads.spans(total, min(2**24 // p**3, 2**13 // p)):
+                count = span.stop - span.start
+                points, logs, weights = map(np.concatenate, zip(last, propose(count * p), strict=True))
+                shares, path = run_blocks(weights[1:].reshape(count, p), weights[0], orderings(ordering, p, count, source), source)
+                # Number the points: 0 is the start, and each block starts where the last one's path ended.
+                members = np.arange(count)[:, None] * p + np.arange(p + 1)
+                members[:, 0] = np.maximum.accumulate(np.append(0, np.where(path[:, -1] > 0, members[:, 0] + path[:, -1], 0)[:-1]))
+                values = np.asarray(points if statistic is None else statistic(points), np.float64)
+                if len(values) != len(points):
+                    raise InputError(f"statistic must give a value for each point, not the shape {values.shape}.")
+                values = np.where((weights > -np.inf).reshape(-1, *[1] * (values.ndim - 1)), values, 0.0)
+                means.append(np.einsum("bep,bp...->be...", shares, values[members]))
+                visited = np.take_along_axis(members, path, axis=1).ravel()
+                paths.append(points[visited])
+                densities.append(logs[visited])
+                last = [values[visited[-1:]] for values in (points, logs, weights)]
+                advance(count)
+
+    def by_chain(parts: list[Array], each: int) -> Array:
+        joined = np.concatenate(parts)
+        return joined.reshape(chains, total * each, *joined.shape[1:])[:, warmup * each :]
+
+    x, by_block = by_chain(paths, p), by_chain(means, 1)
+    batches = np.concatenate([part.mean(axis=1) for part in np.array_split(by_block, min(_BATCHES, blocks), axis=1)])
+    dims = ("estimator", *(f"statistic_dim_{axis}" for axis in range(by_block.ndim - 3)))
+    estimates = {"mean": (dims, by_block.mean(axis=(0, 1))), "se": (dims, batches.std(axis=0, ddof=1) / math.sqrt(len(batches)))}
+    return xr.DataTree.from_dict({
+        "posterior": sample_dataset({"x": (tuple(f"x_dim_{axis}" for axis in range(x.ndim - 2)), x)}),
+        "sample_stats": sample_dataset({"lp": by_chain(densities, p)}),
+        "estimates": xr.Dataset(estimates, {"estimator": list(ESTIMATORS)}, {"ordering": ordering, "p": p}),
+    })

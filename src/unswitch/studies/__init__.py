@@ -1,0 +1,1 @@
+"""Simulation studies, bootstraps and the alignment of estimates, with risk-based labels."""
