@@ -9,12 +9,14 @@ first take some Metropolis-Hastings steps under the proposal, which repairs thos
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.optimize import minimize
+from scipy.special import logsumexp, softmax
 
 from unswitch.core import threads
 from unswitch.core.errors import Array, InputError, LimitError, Seed, generator, listing, positive_number, unknown
@@ -25,6 +27,7 @@ from unswitch.marginal.pymc_model import is_pymc_model, model_density
 from unswitch.marginal.result import Evidence
 from unswitch.marginal.symmetry import Axes, Density, Packing, asymmetry, packing, symmetric_axes, used_variables
 from unswitch.mixtures.estimation import fit
+from unswitch.mixtures.layout import positive_definite
 from unswitch.permutations.algebra import permute_leading
 from unswitch.permutations.quadratic import log_gaussian_sum
 from unswitch.relabelling.following import is_whole
@@ -36,7 +39,8 @@ from unswitch.samplers.transforms import constrain_all, unconstrain
 
 MAX_SIZE = 100
 _POPULATION = 3000
-_ROUNDS = 12
+_ROUNDS = 24
+_SEARCH_BUDGET = 40_000  # evaluations of the log density
 _BATCHES = 20
 _MAX_DRAWS = 200_000
 
@@ -65,6 +69,10 @@ class _Gaussians:
         weights = np.append(0.8 * weights / weights.sum(), [0.1, 0.1])
         return cls(layout, weights, np.vstack([means, mean, mean]), np.concatenate([covariances, wide]))
 
+    def joined(self, other: _Gaussians, share: float) -> _Gaussians:
+        weights = np.append((1 - share) * self.weights, share * other.weights)
+        return _Gaussians(self.layout, weights, np.vstack([self.means, other.means]), np.concatenate([self.covariances, other.covariances]))
+
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         parts, noise = rng.choice(len(self.weights), count, p=self.weights), rng.normal(size=(count, self.means.shape[1]))
         for g, root in enumerate(np.linalg.cholesky(self.covariances)):
@@ -91,6 +99,34 @@ def _relabelled(layout: Packing, points: Array) -> Array:
     return permute_leading(points, bayes(blocks).permutations, layout.d)
 
 
+def _modes(layout: Packing, points: Array, evaluate: Callable[[Array], Array], rng: np.random.Generator) -> _Gaussians | None:
+    """Gaussians at the highest modes that climbs reach, from draws with some components thrown elsewhere."""
+    size, k, d = points.shape[1], layout.k, layout.d
+    pooled = points[:, : k * d].reshape(len(points) * k, d)
+    units = np.append(np.tile(pooled.std(axis=0), k), points[:, k * d :].std(axis=0))
+    steps, found, spent = np.vstack([np.zeros(size), 1e-6 * np.eye(size)]), [], 0
+
+    def descent(scaled: Array) -> tuple[float, Array]:
+        values = -np.maximum(evaluate((scaled + steps) * units), -1e100)
+        return values[0], (values[1:] - values[0]) / 1e-6
+
+    while spent < _SEARCH_BUDGET and k > 1:
+        start = points[rng.integers(len(points))].copy()
+        thrown = np.repeat(rng.random(k) < 0.7, d)
+        start[: k * d][thrown] = (pooled[rng.integers(len(pooled), size=(k, d)), range(d)].ravel() + 0.5 * units[: k * d] * rng.normal(size=k * d))[thrown]
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # a failed line search only ends that climb
+            end = minimize(descent, start / units, jac=True, method="BFGS", options={"gtol": 0.02, "maxiter": 20 + 5 * size})
+        spent += end.nfev * (size + 1)
+        covariance = (end.hess_inv + end.hess_inv.T) * np.outer(units, units)  # twice Laplace's
+        if end.fun < 1e99 and positive_definite(covariance) and all(abs(end.fun - other[0]) > 0.02 for other in found):
+            found.append((end.fun, end.x * units, covariance))
+    if not found:
+        return None
+    depths, means, covariances = map(np.array, zip(*sorted(found, key=lambda mode: mode[0])[:8], strict=True))
+    return _Gaussians(layout, softmax(-depths / 4), means, covariances)
+
+
 def _estimate(density: Density, layout: Packing, points: Array, precision: float, rng: np.random.Generator, progress: bool | None) -> list[Estimate]:
     """The bridge estimate, and plain importance sampling as its check. `points` are in chain order."""
 
@@ -107,13 +143,17 @@ def _estimate(density: Density, layout: Packing, points: Array, precision: float
     # Alternate batches of each chain fit the proposal; the others are held out for the bridge.
     trains, before = np.arange(len(points)) * 2 * _BATCHES // len(points) % 2 == 0, logs.copy()
     with progress_bar("Evidence", _ROUNDS, progress) as advance:
+        modes = _modes(layout, points[trains], evaluate, rng)
+        neglected = points[:0]
         for step in range(_ROUNDS):
-            if step % 2 == 0:
-                points = _relabelled(layout, points)
-                proposal = _Gaussians.fitted(layout, points[trains], rng)
+            if step % 3 == 0:
+                proposal = _Gaussians.fitted(layout, _relabelled(layout, np.vstack([points[trains], neglected[-_POPULATION // 2 :]])), rng)
+                proposal = proposal if modes is None else proposal.joined(modes, 0.2)
                 at_points = proposal.log_density(points)
             new = proposal.draw(len(points), rng)
             new_logs, at_new = evaluate(new), proposal.log_density(new)
+            # The next fit also sees the places that this proposal most neglected.
+            neglected = np.vstack([neglected, new[np.argsort(at_new - new_logs)[: len(new) // 30]]])
             moves = np.log(rng.random(len(points))) < (new_logs - at_new) - (logs - at_points)
             points[moves], logs[moves], at_points[moves] = new[moves], new_logs[moves], at_new[moves]
             advance(1)
@@ -121,7 +161,7 @@ def _estimate(density: Density, layout: Packing, points: Array, precision: float
     held = (logs - at_points)[~trains]
     held, weights = held[: len(held) // _BATCHES * _BATCHES].reshape(_BATCHES, -1), np.empty(0)
     while True:
-        new = proposal.draw(max(len(weights), 4 * _POPULATION), rng)
+        new = proposal.draw(max(len(weights), 10 * _POPULATION), rng)
         weights = np.append(weights, evaluate(new) - proposal.log_density(new))
         plain = Estimate("importance", *log_mean(weights), weight_problem(weights))
         if (plain.se <= precision / 2 and plain.problem is None) or 2 * len(weights) > _MAX_DRAWS:

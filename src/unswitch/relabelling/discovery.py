@@ -94,7 +94,9 @@ class Discovery:
         if pairs is None or (found[term].kind == "free" and not simplex):
             return True
         others = [t for t in candidates if t.key != term.key and self._length(t) == len(pairs)]
-        backed = any((p := found[t].pairs) is None or (p & pairs).any() for t in others if t in found)
+        # Weights and a parameter back each other. Two parameters may just be functions of each other.
+        partners = [t for t in others if t in found and simplex != sums_to_one(self.given.variables[t.key].values, t.axes[0])]
+        backed = any((p := found[t].pairs) is None or (p & pairs).any() for t in partners)
         everyone = bool(pairs.any(axis=0).all())
         told_apart = any(not self._axis(t).alike[pairs].all() for t in others)
         if backed and not told_apart:

@@ -101,19 +101,21 @@ class Axis:
 
     def modes(self) -> Evidence | None:
         """Gaps between sorted values whose sides are taken by different entries in different draws."""
-        middle, spread = _middle_and_spread(self.ordered.reshape(*self.ordered.shape[:2], -1))
+        places, spreads = _middle_and_spread(self.ordered)
+        middle, spread = np.median(places, axis=2), np.median(spreads, axis=2)
         gaps = np.diff(middle, axis=1)
         spread = spread + 1e-9 * np.ptp(middle, axis=1, keepdims=True) + 1e-300
         widths = spread[:, 1:] + spread[:, :-1]
         scores = np.minimum(gaps / widths, 1e6)
-        strength, rare = 0.0, []
+        strength, rare, seen = 0.0, [], None
         for f, m in zip(*np.unravel_index(np.argsort(-scores, axis=None)[:16], scores.shape), strict=True):
             if scores[f, m] < GAP:
                 break
-            places, spreads = _middle_and_spread(self.ordered[f, m : m + 2])
-            if (places.std(axis=1) > 0.6 * spreads.mean(axis=1)).any():  # the chains are just in different places
+            near = (np.abs(places - middle[..., None]) < 0.7 * spread[..., None])[f, m : m + 2].all(axis=0)
+            if near.mean() <= 0.5:  # the chains are just in different places
                 continue
-            values = self.profiles[f][:, self.chains].reshape(self.k, -1)
+            chains = self.chains[near]
+            values = self.profiles[f][:, chains].reshape(self.k, -1)
             below = values < middle[f, m] + gaps[f, m] * np.clip(spread[f, m] / widths[f, m], 0.1, 0.9)
             exact = below.sum(axis=0) == m + 1
             usual = np.isin(np.arange(self.k), np.argsort(-below.sum(axis=1))[: m + 1])
@@ -126,11 +128,10 @@ class Axis:
             typical = (np.abs(sides - middle[f, m : m + 2, None]) < 4 * spread[f, m : m + 2, None]).all(axis=0)
             if np.mean(typical & (sides[1] - sides[0] > 0.65 * gaps[f, m])) >= 0.5:
                 strength += np.log(scores[f, m]) * (1.0 if f < self.own else 0.1)
-                rare.append(moved[:16])
-        if not rare:
-            return None
-        chain, draw = np.divmod(np.concatenate(rare), len(self.kept))
-        return Evidence("modes", 1000 + strength, self.chains, self.chains[chain] * self.length + self.kept[draw])
+                chain, draw = np.divmod(moved[:16], len(self.kept))
+                rare.append(chains[chain] * self.length + self.kept[draw])
+                seen = chains if seen is None else seen
+        return None if seen is None else Evidence("modes", 1000 + strength, seen, np.concatenate(rare))
 
     @cached_property
     def _below(self) -> Array:
