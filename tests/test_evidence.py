@@ -10,7 +10,8 @@ from scipy.special import logsumexp
 import unswitch as us
 from unswitch.families import Normal
 from unswitch.marginal import importance, interface, solver
-from unswitch.marginal.estimate import Estimate, log_allocation_prior
+from unswitch.marginal.estimate import Estimate
+from unswitch.mixtures.family import log_allocation_prior
 from unswitch.marginal.importance import Dual
 from unswitch.marginal.ladder import Ladder
 from unswitch.marginal.particles import Sequential
@@ -92,11 +93,12 @@ def test_a_wrong_named_estimator_is_flagged_and_loses_its_error_bar():
 
 
 def test_a_search_that_misses_the_main_mode_is_not_believed(monkeypatch):
-    def only_minor_modes(model, k, rng):
+    def only_minor_modes(model, k, rng, every_mode):
+        monkeypatch.undo()
         found = importance.explore(model, k, 40, rng)
         return found.pick(found.log_likelihood < found.log_likelihood.max() - 5)
 
-    monkeypatch.setattr(solver, "search", lambda model, k, rng: only_minor_modes(model, k, rng) if k == 3 else importance.search(model, k, rng))
+    monkeypatch.setattr(importance, "search", only_minor_modes)
     found, z = run("four_groups", 3)
     assert min(part.value for part in found.parts) < found.log_evidence - 3
     assert found.reliable and abs(z) < 3.5
@@ -112,7 +114,7 @@ def test_agreement_is_overruled_by_a_higher_estimate():
 def test_limits_stop_the_work():
     found = us.evidence(dataset("galaxy"), 3, precision=1e-4, budget=3, rng=0)
     assert found.reliable and found.se > 1e-4 and "budget ran out" in repr(found)
-    assert us.evidence(dataset("galaxy"), 3, precision=1e-4, time_limit=1e-3, rng=0).parts[0].details["particles"] < 1000
+    assert us.evidence(dataset("galaxy"), 3, precision=1e-4, time_limit=1e-3, rng=0).parts[0].details["draws"] == 1500
 
 
 def test_choose_k():

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln, logsumexp
+from scipy.special import logsumexp
 
 from unswitch.core.errors import Array
 
@@ -33,6 +33,7 @@ class Estimator:
     """`work` counts nominal seconds of one core, from the size of the job and not from a clock."""
 
     work = 0.0
+    hopeless = False  # more work would not help
 
     def extend(self, share: float = 1.0) -> None:
         """Add about `share` of the work done so far, or start afresh on a larger scale."""
@@ -63,13 +64,6 @@ def weight_problem(logs: Array) -> str | None:
     if shares.max() > 0.05 or 1 / np.sum(shares**2) < 100:
         return f"a few of {len(logs)} importance draws carry the estimate (one has {shares.max():.0%})"
     return None
-
-
-def log_allocation_prior(counts: Array, alpha: float) -> Array:
-    """The log prior of an allocation with `counts` (..., K) under Dirichlet(alpha) weights."""
-    total = counts.shape[-1] * alpha
-    own = np.sum(gammaln(alpha + counts) - gammaln(alpha), axis=-1)
-    return np.asarray(own + gammaln(total) - gammaln(total + counts.sum(axis=-1)))
 
 
 def bridge(at_proposals: Array, at_posterior: Array) -> tuple[float, float]:

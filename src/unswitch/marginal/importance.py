@@ -12,6 +12,7 @@ from unswitch.marginal.estimate import Estimate, Estimator, log_mean, weight_pro
 from unswitch.marginal.proposal import Proposal
 from unswitch.mixtures.em import Climbs
 from unswitch.mixtures.estimation import default_starts
+from unswitch.mixtures.family import TINY
 from unswitch.mixtures.model import Model
 from unswitch.mixtures.starts import explore
 from unswitch.samplers.gibbs import Chains, run_chains, sweep_cost
@@ -19,12 +20,13 @@ from unswitch.samplers.gibbs import Chains, run_chains, sweep_cost
 CHAINS = 32
 FIRST_STATES = 256
 FIRST_DRAWS = 1500
+_MARGIN, _MAX_MODES = 10.0, 256  # in log mass below the best; and the most that get a chain
 _WARMUP, _THIN = 60, 5
 
 
-def search(model: Model, k: int, rng: np.random.Generator) -> Climbs:
-    """EM from many starts."""
-    return explore(model, k, default_starts(model, k), rng, max_steps=100)
+def search(model: Model, k: int, rng: np.random.Generator, *, every_mode: bool = True) -> Climbs:
+    """EM from many starts. With `every_mode`, on until no more modes of any weight turn up."""
+    return explore(model, k, default_starts(model, k), rng, 100, rounds=16 * every_mode, margin=_MARGIN)
 
 
 class Dual(Estimator):
@@ -32,12 +34,19 @@ class Dual(Estimator):
 
     name = "dual"
 
-    def __init__(self, model: Model, k: int, rng: np.random.Generator, found: Climbs | None = None) -> None:
+    def __init__(self, model: Model, k: int, rng: np.random.Generator, fewer: Array | None = None) -> None:
+        """`fewer` are posterior draws with fewer components, which start chains whose others are empty."""
         self.model, self.k, self.rng = model, k, rng
-        self.found = search(model, k, rng) if found is None else found
-        starts = np.concatenate([self.found.distinct()[: CHAINS // 2], np.resize(np.arange(len(self.found.theta)), CHAINS)])
-        self.searched = Proposal.of(model, self._chains(self.found.theta[starts[:CHAINS]], None, 4))
-        self.proposal, self.states = self.searched.defended(), FIRST_STATES
+        self.found = found = search(model, k, rng, every_mode=fewer is None)
+        modes = found.leading(_MARGIN)[: _MAX_MODES if fewer is None else CHAINS]
+        starts = found.theta[np.concatenate([modes, np.resize(np.arange(len(found.theta)), max(CHAINS - len(modes), CHAINS // 2))])]
+        if fewer is not None:
+            padded = fewer[:, np.arange(k) % fewer.shape[1]]
+            padded[:, fewer.shape[1] :, 0] = TINY
+            starts = np.concatenate([starts, padded])
+        self.chains = max(CHAINS, len(modes))
+        self.searched = Proposal.of(model, self._chains(starts, None, 4))
+        self.proposal, self.states = self.searched.defended(), max(FIRST_STATES, 2 * self.chains)
         self._sample(FIRST_DRAWS // 3, afresh=True)
         self._rebuild()
         self._sample(FIRST_DRAWS, afresh=True)
@@ -60,7 +69,7 @@ class Dual(Estimator):
 
     def _rebuild(self) -> None:
         kept = self.searched.take(slice(None, None, 2 if self.states == FIRST_STATES else 1))
-        self.proposal = Proposal.of(self.model, self.posterior(self.states // CHAINS)).joined(kept).defended()
+        self.proposal = Proposal.of(self.model, self.posterior(self.states // self.chains, self.chains)).joined(kept).defended()
 
     def extend(self, share: float = 1.0) -> None:
         """More draws; or, while the weights are uneven, a proposal with more states."""

@@ -68,7 +68,7 @@ def _by_name(solver: Solver, k: int, method: str) -> Answer:
         judged = replace(own, problem=f"independent estimators give {other.value:.2f} ± {other.se:.2f}")
     else:  # a bias that the check cannot rule out counts as error
         judged = replace(own, se=max(own.se, math.hypot(own.value - other.value, other.se) / 1.5))
-    return Answer(judged, [own, other], check.work)
+    return Answer(judged, [own, other])
 
 
 def _method(method: str, model: Model, ks: Sequence[int]) -> str:

@@ -26,6 +26,7 @@ from unswitch.samplers.gibbs import draw_parameters, sweep_cost
 
 CHAINS = 16
 _SWEEPS = 1500
+_NARROW = 10  # numbers in a component
 _TUNING_ROUNDS = 6
 
 
@@ -74,11 +75,13 @@ class Ladder(Estimator):
         self.ways = np.full((most + 1, most + 1), -np.inf)  # the log prior of a partition with t clusters, given K
         self.ways[:, least:] = gammaln(ks + 1) - gammaln(np.maximum(ks - t + 1, 0)) + gammaln(ks * alpha) - gammaln(ks * alpha + model.n)
         self.bonus = np.zeros(most + 1)
-        # Half of the chains start at each end, so that slow mixing shows in the error.
         low = anchor.posterior(1, CHAINS)
         self.theta, self.state = np.ones((CHAINS, most, model.layout.size)), low.state[:, 0]
-        self.theta[:, :least], self.ks = low.theta[:, 0], np.resize([least, most], CHAINS)
-        self.theta[1::2] = explore(model, most, CHAINS // 2, rng, max_steps=20).theta
+        self.theta[:, :least], self.ks = low.theta[:, 0], np.full(CHAINS, least)
+        # Half start at the top, so that slow mixing shows in the error. Wide components would stay
+        # there even when that has no weight.
+        if model.layout.size <= _NARROW:
+            self.theta[1::2], self.ks[1::2] = explore(model, most, CHAINS // 2, rng, max_steps=20).theta, most
         for _ in range(_TUNING_ROUNDS):
             self._run(_SWEEPS // 12, afresh=True)
             self._tune()

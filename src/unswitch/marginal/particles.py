@@ -14,7 +14,7 @@ import numpy as np
 
 from unswitch.core import threads
 from unswitch.core.compiled import kernel, lean
-from unswitch.core.errors import Array
+from unswitch.core.errors import Array, LimitError
 from unswitch.core.vector import copy_into
 from unswitch.marginal.estimate import Estimate, Estimator, log_mean
 from unswitch.mixtures.em import m_step
@@ -28,7 +28,6 @@ FIRST_SIZE = 48  # particles in a run at its last stage; cheaper stages have mor
 SWEEPS = 3
 _PILOT_SIZE = 128
 _KEPT_SHARE = 0.75  # of the effective sample size, in each stage
-_MAX_STAGES = 3000
 
 
 class Cloud(NamedTuple):
@@ -133,11 +132,11 @@ def _resampled(cloud: Cloud, size: int, rng: np.random.Generator) -> Cloud:
 
 
 class Sequential(Estimator):
-    def __init__(self, model: Model, k: int, rng: np.random.Generator) -> None:
+    def __init__(self, model: Model, k: int, rng: np.random.Generator, most_stages: int = 3000) -> None:
         self.k, self.rng, self.log_base = k, rng, model.total_log_base
         self.model, self.hyper = model, model.hyper
         self.data = model.with_rows(balanced_order(model.data.features[1:, : model.n], rng)).data
-        self.stages = self._pilot()
+        self.stages = self._pilot(most_stages)
         costs = np.array([sweep_cost(model, k, int(t) + 32) for t in self.stages[1:]])
         self.factors = 2 ** np.minimum(np.floor(np.log2(costs[-1] / costs) / 2), 3).astype(int)
         self.particle_work = SWEEPS * float(self.factors @ costs) / 1e9
@@ -158,7 +157,7 @@ class Sequential(Estimator):
         hidden = len(self.model.belief.hidden)
         return Cloud(np.tile(theta, (size, self.k, 1)), np.zeros((size, hidden)), np.zeros(size))
 
-    def _pilot(self) -> list[float]:
+    def _pilot(self, most_stages: int) -> list[float]:
         """Stages that each keep a set share of the effective sample size."""
         stages, step, n, rng = [0.0], 1.0, self.model.n, self.rng
         cloud = self._blank(_PILOT_SIZE)
@@ -168,11 +167,12 @@ class Sequential(Estimator):
             while True:
                 end = float(min(int(now + step) if step >= 1 else min(now + step, int(now) + 1), n))
                 gains = self._advance(cloud, now, end, 0, rng)
-                hurried = len(stages) > _MAX_STAGES or step < 1e-9
-                if hurried or _kept_share(gains) > _KEPT_SHARE:
+                if step < 1e-9 or _kept_share(gains) > _KEPT_SHARE:
                     break
                 step = min(step, end - now) / 1.5
             stages.append(end)
+            if len(stages) > most_stages:
+                raise LimitError(f"The sequential estimator needs over {most_stages} stages here. Use the default method.")
             cloud = _resampled(cloud._replace(log_weights=gains), _PILOT_SIZE, rng)
         return stages
 
@@ -188,6 +188,7 @@ class Sequential(Estimator):
             return _log_average(cloud.log_weights)
 
         self.values = np.append(self.values, threads.run(one, self.rng.spawn(runs)))
+        self.hopeless = not self.values.std() < 2.5
         self.work += runs * self.size * self.particle_work
 
     def extend(self, share: float = 1.0) -> None:

@@ -17,7 +17,7 @@ import numpy as np
 from unswitch.core import threads
 from unswitch.core.compiled import kernel
 from unswitch.core.errors import Array
-from unswitch.marginal.estimate import log_allocation_prior
+from unswitch.mixtures.family import log_allocation_prior
 from unswitch.mixtures.model import Model
 from unswitch.permutations.permanent import log_permanent
 from unswitch.samplers.gibbs import Chains, draw_parameters

@@ -3,7 +3,7 @@
 - Up to the number of components that the data clearly show, dual importance sampling; above it,
   the ladder from there. Both rest on a search for modes.
 - The sequential estimator, which rests on no search.
-- If those two do not agree, a third from a fresh search.
+- If those two do not agree, or the second is out of its depth, others from fresh searches.
 
 The unbiased estimators fail by being too low, so no answer is accepted while another estimate
 stands clearly above it.
@@ -15,7 +15,9 @@ import contextlib
 import itertools
 import math
 import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -26,11 +28,11 @@ from unswitch.marginal.exact import Exact, is_exact
 from unswitch.marginal.importance import Dual, search
 from unswitch.marginal.ladder import Ladder
 from unswitch.marginal.particles import Sequential
-from unswitch.mixtures.em import Climbs
 from unswitch.mixtures.model import Model
 
 _WEAKEST_CHECK = 0.3  # the largest standard error with which an estimate can confirm another
-_BIC_MARGIN = 8.0
+_CLEAR_GAIN = 1.0  # in log evidence
+_MOST_STAGES = 300  # with more, the sequential estimator is slow and seldom sound
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,6 @@ class Answer:
 
     estimate: Estimate
     parts: list[Estimate]
-    work: float
 
 
 def agreeing(parts: list[Estimate]) -> list[Estimate]:
@@ -80,7 +81,6 @@ class Solver:
     def __init__(self, model: Model, most: int, limits: Limits, rng: np.random.Generator) -> None:
         self.model, self.most, self.limits = model, most, limits
         self.seed, self.exact = int(rng.integers(2**63)), Exact(model)
-        self.searches: dict[int, Climbs] = {}
         self.duals: dict[int, Dual] = {}
         self.ladder: Ladder | None = None
 
@@ -88,70 +88,75 @@ class Solver:
         return np.random.default_rng([self.seed, purpose, k])
 
     def under(self, model: Model) -> Solver:
-        """A solver for another prior, which reuses the searches."""
-        other = Solver(model, self.most, self.limits, self.rng(0, 0))
-        other.searches = self.searches
-        return other
+        """A solver for another prior."""
+        return Solver(model, self.most, self.limits, self.rng(0, 0))
 
-    def _search(self, k: int) -> Climbs:
-        if k not in self.searches:
-            self.searches[k] = search(self.model, k, self.rng(1, k))
-        return self.searches[k]
-
-    def _clear_k(self) -> int:
-        """The fewest components whose BIC is near the best."""
-        scores: list[float] = []
+    @cached_property
+    def clear(self) -> int:
+        """The number of components that the data clearly show: the fewest whose best mode is near the heaviest."""
+        masses: list[float] = []
         for k in range(1, min(self.most, self.model.n) + 1):
-            found = self._search(k)
-            best = found.pick(found.best()[0])
-            gain = best.log_likelihood if best.sound else -math.inf
-            scores.append(2 * gain - self.model.layout.free(k) * math.log(self.model.n))
-            if k - 1 - int(np.argmax(scores)) >= 3:
+            found = search(self.model, k, self.rng(1, k), every_mode=False)
+            masses.append(found.log_likelihood[found.sound].max(initial=-math.inf) + math.lgamma(k + 1))
+            if k - 1 - int(np.argmax(masses)) >= 3:
                 break
-        return 1 + int(np.argmax(np.array(scores) >= max(scores) - _BIC_MARGIN))
+        return 1 + int(np.argmax(np.array(masses) >= max(masses) - _CLEAR_GAIN))
 
     def _dual(self, k: int) -> Dual:
         if k not in self.duals:
-            self.duals[k] = Dual(self.model, k, self.rng(2, k), self._search(k))
+            self.duals[k] = Dual(self.model, k, self.rng(2, k))
         return self.duals[k]
 
     def searched(self, k: int) -> Estimator:
         """The estimator that rests on the search for modes."""
-        if k <= (clear := self._clear_k()):
+        if k <= self.clear:
             return self._dual(k)
         if self.ladder is None:
-            self.ladder = Ladder(self._dual(clear), self.most, self.rng(3, 0))
+            self.ladder = Ladder(self._dual(self.clear), self.most, self.rng(3, 0))
         return self.ladder
+
+    def _estimators(self, k: int) -> Iterator[Estimator]:
+        """In the order in which they are called on. One that is past its limits is left out."""
+        model, clear = self.model, self.clear
+        makers: list[Callable[[], Estimator]] = [lambda: self.searched(k), lambda: Sequential(model, k, self.rng(4, k), _MOST_STAGES + 10 * k)]
+        if k <= clear:
+            makers += [lambda: Bridge(model, k, self.rng(5, k)), lambda: Dual(model, k, self.rng(7, k))]
+        else:
+            makers.append(lambda: Dual(model, k, self.rng(5, k), self._dual(clear).posterior(1, 16).theta[:, 0]))
+            makers.append(lambda: Ladder(Dual(model, min(clear + 1, k - 1), self.rng(7, k)), k, self.rng(8, k)))
+        for make in makers:
+            with contextlib.suppress(LimitError):
+                yield make()
 
     def rough(self, k: int) -> Estimate:
         """One estimator's answer to about 0.15, with its own diagnostics but no second opinion."""
         if is_exact(self.model, k):
             return self.exact.estimate(k)
-        with contextlib.suppress(LimitError):
-            found = refine(self.searched(k), k, replace(self.limits, precision=0.15, budget=self.limits.budget / 20))
-            if found.problem is None:
-                return found
-        return refine(Sequential(self.model, k, self.rng(4, k)), k, replace(self.limits, precision=0.15, budget=self.limits.budget / 10))
+        found, limits = Estimate("none", math.nan, math.nan, "no estimator applies"), replace(self.limits, precision=0.15, budget=self.limits.budget / 20)
+        for estimator in self._estimators(k):
+            if (found := refine(estimator, k, limits)).problem is None:
+                break
+        return found
 
     def solve(self, k: int) -> Answer:
         if is_exact(self.model, k):
-            return Answer(exact := self.exact.estimate(k), [exact], 0.0)
-        limits, began = self.limits, time.monotonic()
-        estimators: list[Estimator] = [Sequential(self.model, k, self.rng(4, k))]
+            return Answer(exact := self.exact.estimate(k), [exact])
+        limits, began, waiting = self.limits, time.monotonic(), self._estimators(k)
         shared = 0.0 if self.ladder is None else self.ladder.work
-        with contextlib.suppress(LimitError):
-            estimators.append(self.searched(k))
-        for attempt in itertools.count():
+        estimators = list(itertools.islice(waiting, 2))
+        if not estimators:
+            raise LimitError(f"No estimator can take k={k} for these data. Use fewer components, or compare BIC from `fit`.")
+        for attempt in itertools.count(1):
             parts = [estimator.estimate(k) for estimator in estimators]
             chosen, work = agreeing(parts), sum(e.work for e in estimators) - shared * (self.ladder in estimators)
             late = limits.seconds is not None and time.monotonic() - began > limits.seconds
             if late or (chosen and combined(chosen).se <= limits.precision):
                 break
-            if not chosen and attempt == 3:
-                with contextlib.suppress(LimitError):
-                    estimators.append((Dual if self.ladder in estimators else Bridge)(self.model, k, self.rng(5, k)))
+            affordable = [(e, p) for e, p in zip(estimators, parts, strict=True) if work + e.work <= limits.budget and not e.hopeless]
+            stalled = attempt % 4 == 0 or len(affordable) < 2 or (len(parts) == 2 and parts[1].problem is not None)
+            if not chosen and stalled and (other := next(waiting, None)):
+                estimators.append(other)
                 continue
-            affordable = [(e, p) for e, p in zip(estimators, parts, strict=True) if work + e.work <= limits.budget]
             if chosen:  # the one that buys the most precision for its work
                 ranked = [(p.se**2 * e.work, i) for i, (e, p) in enumerate(affordable) if p in chosen]
             else:  # the one that has had the least work, and sooner if it is at fault
@@ -162,10 +167,10 @@ class Solver:
             lacking = limits.precision**-2 - combined(chosen).se ** -2 if chosen else math.inf
             estimator.extend(float(np.clip(1.2 * lacking * part.se**2, 0.3, 1.0)) if chosen else 1.0)
         if chosen:
-            return Answer(combined(chosen), parts, work)
+            return Answer(combined(chosen), parts)
         best = max(parts, key=lambda p: (p.problem is None, p.value if math.isfinite(p.value) else -math.inf))
         reasons = "; ".join(f"{p.name} gives {p.value:.2f}" + (f", but {p.problem}" if p.problem else "") for p in parts)
-        return Answer(replace(best, problem=f"no two estimators agree ({reasons})"), parts, work)
+        return Answer(replace(best, problem=f"no two estimators agree ({reasons})"), parts)
 
 
 def refine(estimator: Estimator, k: int, limits: Limits) -> Estimate:
@@ -174,6 +179,6 @@ def refine(estimator: Estimator, k: int, limits: Limits) -> Estimate:
     while True:
         found = estimator.estimate(k)
         late = limits.seconds is not None and time.monotonic() - began > limits.seconds
-        if late or 2 * estimator.work > limits.budget or (found.problem is None and found.se <= limits.precision):
+        if late or estimator.hopeless or 2 * estimator.work > limits.budget or (found.problem is None and found.se <= limits.precision):
             return found
         estimator.extend()

@@ -39,7 +39,20 @@ class Climbs(NamedTuple):
     def distinct(self) -> Array:
         """One start for each different maximum, best first."""
         order = self.best(len(self.sound))
-        return order[np.abs(np.diff(np.maximum(self.log_likelihood[order], -1e300), prepend=np.inf)) > 0.01]
+        heights, shapes = np.maximum(self.log_likelihood[order], -1e300), np.sort(self.theta[order], axis=1)
+        repeated = np.zeros(len(order), bool)
+        for lag in range(1, min(len(order), 12)):  # different maxima can be equally high
+            alike = np.abs(shapes[lag:] - shapes[:-lag]).max(axis=(1, 2)) < 0.05
+            repeated[lag:] |= alike & (np.abs(heights[lag:] - heights[:-lag]) < 0.05)
+        return np.asarray(order[~repeated])
+
+    def leading(self, margin: float) -> Array:
+        """The different maxima within `margin` of the best, best first."""
+        distinct = self.distinct()
+        return np.asarray(distinct[~(np.abs(self.log_likelihood[distinct] - self.log_likelihood[distinct[0]]) > margin)])
+
+    def joined(self, other: Climbs) -> Climbs:
+        return Climbs(*(np.concatenate(pair) for pair in zip(self, other, strict=True)))
 
     def pick(self, index: Any) -> Climbs:
         return Climbs(*(field[index] for field in self))

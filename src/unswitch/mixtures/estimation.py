@@ -25,6 +25,8 @@ from unswitch.mixtures.starts import explore, polish
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_ROUNDS = 6
+
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Fit(Result):
@@ -186,7 +188,8 @@ def fit(
         raise InputError(f"tolerance must be 0 or more, not {tolerance}.")
     if initial is None:
         starts = default_starts(model, k) if starts is None else whole_number("starts", starts)
-        found = explore(model, k, starts, generator(rng), max_steps)
+        found = explore(model, k, starts, generator(rng), max_steps, rounds=_ROUNDS * (starts > 1))
+        starts = len(found.sound)
         end, values = polish(model, found, tolerance, max_steps), found.log_likelihood[found.sound]
     elif initial.rows.shape == (k, model.layout.size) and initial.family.name == model.family.name:
         end = climb(model, model.distinct, model.inward(initial.rows)[None, None], tolerance, max_steps).pick((0, 0))

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+from scipy.special import gammaln
 
 from unswitch.core.errors import Array, InputError, real_array
 from unswitch.mixtures.layout import Parameter
@@ -24,6 +25,13 @@ if TYPE_CHECKING:
 FAMILIES: dict[str, type[Family]] = {}
 PRIORS: dict[str, type[Prior]] = {}
 TINY = 1e-300  # stands in for zero under a logarithm
+
+
+def log_allocation_prior(counts: Array, alpha: float) -> Array:
+    """The log prior of an allocation with `counts` (..., K) under Dirichlet(alpha) weights."""
+    total = counts.shape[-1] * alpha
+    own = np.sum(gammaln(alpha + counts) - gammaln(alpha), axis=-1)
+    return np.asarray(own + gammaln(total) - gammaln(total + counts.sum(axis=-1)))
 
 
 class Frame:

@@ -182,6 +182,15 @@ def all_log_likelihoods(data: Data, eta: Array) -> Array:
 
 
 @kernel
+def all_expectations(data: Data, eta: Array) -> tuple[Array, Array]:
+    """`expect` for each of eta (S, K, P)."""
+    space, stats, values = block_space(data, eta.shape[1]), np.empty_like(eta), np.empty(len(eta))
+    for s in range(len(eta)):
+        values[s] = expect(data, eta[s], 0, data.rows, stats[s], space)
+    return stats, values
+
+
+@kernel
 def all_probabilities(data: Data, eta: Array) -> Array:
     """The classification probabilities (S, K, n) for each of eta (S, K, P)."""
     draws, k, _ = eta.shape

@@ -11,8 +11,9 @@ from unswitch.core import threads
 from unswitch.core.compiled import kernel, lean
 from unswitch.core.errors import Array
 from unswitch.mixtures.em import MAX_STEPS, TOLERANCE, Climbs, climb, m_step
+from unswitch.mixtures.family import log_allocation_prior
 from unswitch.mixtures.model import Model
-from unswitch.mixtures.passes import Data
+from unswitch.mixtures.passes import Data, all_expectations
 
 SEARCH_ROWS = 10_000  # larger data are searched on a subsample of this size
 _SEARCH_TOLERANCE = 1e-6
@@ -128,16 +129,68 @@ def starting_points(model: Model, data: Data, k: int, starts: int, rng: np.rando
     return m_step(model, stats)[0]
 
 
-def explore(model: Model, k: int, starts: int, rng: np.random.Generator, max_steps: int = 500) -> Climbs:
+def _by_mass(model: Model, data: Data, ends: Climbs) -> Climbs:
+    """The maxima with about the log of their posterior mass in place of their log likelihood.
+
+    Under a conjugate prior that is the variational bound at their classification probabilities,
+    which a collapsed component cannot inflate. Otherwise it is Schwarz's approximation.
+    """
+    if not model.belief.conjugate:
+        penalty = 0.5 * model.layout.free(ends.theta.shape[1]) * math.log(data.counts.sum())
+        return ends._replace(log_likelihood=ends.log_likelihood - penalty)
+    eta = model.coefficients(ends.theta)
+    stats, values = all_expectations(data, eta)
+    entropy = np.clip(values - np.sum(stats * eta, axis=(1, 2)), 0, data.counts.sum() * math.log(eta.shape[1]))
+    bound = model.log_marginal(stats) + log_allocation_prior(stats[..., 0], model.belief.alpha) + entropy
+    return ends._replace(log_likelihood=np.nan_to_num(bound, nan=-np.inf), sound=np.isfinite(bound))
+
+
+def _offspring(found: Climbs, seeds: Array, count: int, breadth: int, rng: np.random.Generator, *, added: bool) -> Array:
+    """About the best `breadth` maxima, each with one more component, or with one to three replaced."""
+    parents, rows = found.distinct(), np.arange(count)
+    donors = np.concatenate([part.reshape(-1, seeds.shape[2]) for part in (seeds, found.theta[parents[: 32 * (not added)]])])
+    theta = found.theta[parents[(rng.geometric(1 / breadth, count) - 1) % len(parents)]]
+    if added:
+        theta = np.concatenate([theta, rng.choice(donors, (count, 1))], axis=1)
+    for some in () if added else (rows, rows[::2], rows[::8]):
+        theta[some, rng.integers(theta.shape[1], size=len(some))] = rng.choice(donors, len(some))
+    theta[..., 0] /= theta[..., 0].sum(axis=1, keepdims=True)
+    return np.asarray(theta)
+
+
+def explore(
+    model: Model, k: int, starts: int, rng: np.random.Generator, max_steps: int = 500, *, rounds: int = 0, margin: float = 0.0
+) -> Climbs:
     """Where EM ends, loosely converged, from each of several starts.
 
-    Large data are subsampled, and the log likelihoods are scaled up to all the rows.
+    With `rounds`, mixtures are also grown a component at a time. Then, up to that many times, good
+    maxima swap components and climb again, as long as that finds new ones within `margin` of the best.
+    Large data are subsampled, and
+    the log likelihoods are scaled up to all the rows. With a prior, maxima are judged `_by_mass`.
     """
     data, rows = model.distinct, max(SEARCH_ROWS, 20 * k * model.layout.size)
     if data.rows > 2 * rows:
         data = model.with_rows(rng.choice(model.n, rows, replace=False)).distinct
-    theta = starting_points(model, data, k, starts, rng)
-    found = climb(model, data, theta, _SEARCH_TOLERANCE, min(max_steps, 500)).pick(0)
+
+    def climbed(theta: Array) -> Climbs:
+        ends = climb(model, data, theta[None], _SEARCH_TOLERANCE, min(max_steps, 500)).pick(0)
+        return ends if model.prior is None else _by_mass(model, data, ends)
+
+    found = climbed(starting_points(model, data, k, starts, rng)[0])
+    if rounds and k > 2:
+        # With twice the components, starts hold the tight ones that a mode may lack.
+        seeds = starting_points(model, data, 2 * k, 8, rng)[0]
+        grown, count = climbed(starting_points(model, data, 1, 1, rng)[0]), max(starts // 4, 8)
+        for _ in range(k - 1):
+            grown = climbed(_offspring(grown, seeds, count, 3, rng, added=True))
+        found, fruitless = found.joined(grown), 0
+        for _ in range(rounds):
+            leaders, best = len(found.leading(margin)), found.log_likelihood[found.best()[0]]
+            count = starts * min(leaders, 10) // 2
+            found = found.joined(climbed(_offspring(found, seeds, count, 3 + leaders, rng, added=False)))
+            gained = found.log_likelihood[found.best()[0]] > best + 0.05 or len(found.leading(margin)) > 1.1 * leaders
+            if (fruitless := 0 if gained else fruitless + 1) >= min(k - 2, rounds // 4):
+                break
     return found._replace(log_likelihood=found.log_likelihood * model.n / data.counts.sum())
 
 
@@ -146,8 +199,7 @@ def polish(
 ) -> Climbs:
     """The best of the leading distinct modes in `found`, converged on all the data."""
     distinct = found.distinct()
-    close = distinct[~(np.abs(found.log_likelihood[distinct] - found.log_likelihood[distinct[0]]) > 10)]
-    leaders = close[: 8 if model.distinct.rows <= SEARCH_ROWS else 2]
+    leaders = found.leading(10)[: 8 if model.distinct.rows <= SEARCH_ROWS else 2]
     ends = climb(model, model.distinct, found.theta[None, leaders], tolerance, max_steps).pick(0)
     rest = [start for start in distinct if start not in leaders and found.sound[start]]
     while rest and not ends.sound.any():  # the leaders were on their way to collapse

@@ -29,7 +29,7 @@ def linear_frame(model: Model) -> LinearFrame:
 @dataclass(frozen=True, kw_only=True)
 class _Conjugate(Prior):
     mean: Any = None
-    kappa: float = 0.01
+    kappa: Any = None
 
     update = staticmethod(linear_kernels.update)
     log_density = staticmethod(linear_kernels.log_density)
@@ -41,7 +41,7 @@ class _Conjugate(Prior):
 
     def defaults(self, model: Model) -> dict[str, Any]:
         y, x = model.observations.y, model.observations.x
-        return {"mean": np.squeeze(y.mean(axis=0) if x is None else linear_frame(model).centre)}
+        return {"mean": np.squeeze(y.mean(axis=0) if x is None else linear_frame(model).centre), "kappa": 0.01}
 
     def widened(self, factor: float) -> Self:
         return replace(self, kappa=self.kappa / factor)
@@ -103,10 +103,12 @@ class NormalInverseWishart(_Conjugate):
     signed = arrays = ("mean", "scale")
 
     def defaults(self, model: Model) -> dict[str, Any]:
-        variances = VARIANCE_SHARE * linear_frame(model).scale ** 2
+        # With more columns, components differ less in each, and a narrow prior costs each one more.
+        share = VARIANCE_SHARE ** (len(linear_frame(model).scale) ** -0.5)
+        variances = share * linear_frame(model).scale ** 2
         df = len(variances) + 2 if self.df is None else self.df
         scale = max(df - len(variances) - 1, 1) * np.diag(variances)
-        return super().defaults(model) | {"df": df, "scale": scale}
+        return super().defaults(model) | {"df": df, "scale": scale, "kappa": share / 5}
 
     def wishart(self, columns: int) -> tuple[float, Array]:
         scale = np.array(self.scale)
