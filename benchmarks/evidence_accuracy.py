@@ -26,7 +26,13 @@ def reference():
     for case in CASES:
         for k, known in case["k"].items():
             for seed in range(10):
-                found = us.evidence(DATA / case["data"], int(k), case["family"], case["prior"], rng=100 * int(k) + seed)
+                found = us.evidence(
+                    DATA / case["data"],
+                    int(k),
+                    case["family"],
+                    case["prior"],
+                    rng=100 * int(k) + seed,
+                )
                 error = found.log_evidence - known["log_evidence"]
                 z = abs(error) / max(np.hypot(found.se, known["se"]), 0.001)
                 rows.append((case["data"], k, error, z, found.reliable, found.method == "exact"))
@@ -49,14 +55,36 @@ def published():
 
     prior = us.priors.Independent(mean=20, variance=100, shape=3, scale=20)
     for k, shared, value in ((2, True, -239.764), (3, True, -226.803), (3, False, -226.791)):
-        show(f"Neal K={k} shared={shared}", us.evidence(GALAXY, k, Normal(shared), prior, rng=k), value, 0.0)
+        show(
+            f"Neal K={k} shared={shared}",
+            us.evidence(GALAXY, k, Normal(shared), prior, rng=k),
+            value,
+            0.0,
+        )
     prior, typo = us.priors.RichardsonGreen(), np.where(GALAXY == 26.96, 26.69, GALAXY)
-    values = {2: -235.40, 3: -226.93, 4: -226.17, 5: -225.77, 6: -225.81, 8: -226.11, 10: -227.11, 12: -228.39, 15: -230.30}
+    values = {
+        2: -235.40,
+        3: -226.93,
+        4: -226.17,
+        5: -225.77,
+        6: -225.81,
+        8: -226.11,
+        10: -227.11,
+        12: -228.39,
+        15: -230.30,
+    }
     for k, value in values.items():
-        show(f"Richardson-Green K={k}", us.evidence(GALAXY if k < 8 else typo, k, prior=prior, rng=k), value, 0.05)
+        show(
+            f"Richardson-Green K={k}",
+            us.evidence(GALAXY if k < 8 else typo, k, prior=prior, rng=k),
+            value,
+            0.05,
+        )
     table = us.choose_k(GALAXY, range(1, 31), prior=prior, sensitivity=False, rng=0).summary()
     gaps = table["posterior"].loc[3:10] - [0.061, 0.128, 0.182, 0.199, 0.160, 0.109, 0.071, 0.040]
-    print(f"posterior of K: largest gap {gaps.abs().max():.3f}, all reliable: {table['reliable'].all()}")
+    print(
+        f"posterior of K: largest gap {gaps.abs().max():.3f}, all reliable: {table['reliable'].all()}"
+    )
 
 
 def unseen():
@@ -67,8 +95,13 @@ def unseen():
         return rng.normal(size=(n, d)) + gap * rng.normal(size=(k, d))[np.arange(n) % k]
 
     x = rng.normal(size=(300, 2))
-    lines = np.where(rng.random(300) < 0.4, 1 + 2 * x[:, 0], -x[:, 0] + x[:, 1]) + 0.6 * rng.normal(size=300)
-    answers = (rng.random((400, 5, 1)) > np.cumsum(rng.dirichlet([0.7] * 3, (3, 5)), 2)[np.arange(400) % 3, :, :2]).sum(2)
+    lines = np.where(rng.random(300) < 0.4, 1 + 2 * x[:, 0], -x[:, 0] + x[:, 1]) + 0.6 * rng.normal(
+        size=300
+    )
+    answers = (
+        rng.random((400, 5, 1))
+        > np.cumsum(rng.dirichlet([0.7] * 3, (3, 5)), 2)[np.arange(400) % 3, :, :2]
+    ).sum(2)
     cases = {
         "mvnormal d=4, n=150": (blobs(150, 4, 3, 2), "mvnormal", {}, (2, 3, 5)),
         "mvnormal d=10, n=600": (blobs(600, 10, 3, 2), "mvnormal", {}, (2, 3, 4)),
@@ -77,7 +110,12 @@ def unseen():
         "regression, n=300": (lines, "regression", {"x": x}, (2, 4)),
         "categorical, n=400": (answers, "categorical", {}, (2, 4)),
         "poisson, n=2000": (rng.poisson(rng.choice([1, 4, 12], 2000)), "poisson", {}, (2, 5)),
-        "twelve groups, n=600": (8.0 * (np.arange(600) % 12) + rng.normal(size=600), "normal", {}, (7, 12, 14)),
+        "twelve groups, n=600": (
+            8.0 * (np.arange(600) % 12) + rng.normal(size=600),
+            "normal",
+            {},
+            (7, 12, 14),
+        ),
         "an outlier, n=200": (np.append(rng.normal(size=199), 40), "normal", {}, (2, 4)),
         "galaxy, alpha=0.05": (GALAXY, "normal", {"prior": {"alpha": 0.05}}, (3, 10)),
     }
@@ -86,9 +124,13 @@ def unseen():
             began = time.perf_counter()
             runs = [us.evidence(y, k, family, rng=seed, **options) for seed in range(6)]
             sound = [run for run in runs if run.reliable]
-            spread = np.std([run.log_evidence for run in sound], ddof=1) if len(sound) > 1 else np.nan
+            spread = (
+                np.std([run.log_evidence for run in sound], ddof=1) if len(sound) > 1 else np.nan
+            )
             stated = np.sqrt(np.mean([run.se**2 for run in sound])) if sound else np.nan
-            print(f"{name}, K={k}: {len(sound)} of 6 reliable, spread {spread:.3f}, stated {stated:.3f}, {(time.perf_counter() - began) / 6:.1f} s")
+            print(
+                f"{name}, K={k}: {len(sound)} of 6 reliable, spread {spread:.3f}, stated {stated:.3f}, {(time.perf_counter() - began) / 6:.1f} s"
+            )
 
 
 def estimators():
@@ -98,12 +140,22 @@ def estimators():
         cells = []
         for k in (2, 3, 4, 6, 10):
             began = time.perf_counter()
-            runs = [us.evidence(GALAXY, k, prior=case["prior"], method=method, rng=seed) for seed in range(5)]
-            errors = np.array([run.log_evidence for run in runs]) - case["k"][str(k)]["log_evidence"]
+            runs = [
+                us.evidence(GALAXY, k, prior=case["prior"], method=method, rng=seed)
+                for seed in range(5)
+            ]
+            errors = (
+                np.array([run.log_evidence for run in runs]) - case["k"][str(k)]["log_evidence"]
+            )
             flagged = sum(not run.reliable for run in runs)
-            cells.append(f"{np.sqrt(np.mean(errors**2)):.2f}, {(time.perf_counter() - began) / 5:.1f} s" + f" ({flagged} flagged)" * (flagged > 0))
+            cells.append(
+                f"{np.sqrt(np.mean(errors**2)):.2f}, {(time.perf_counter() - began) / 5:.1f} s"
+                + f" ({flagged} flagged)" * (flagged > 0)
+            )
         print(f"| `{method}` | {' | '.join(cells)} |")
 
 
 for part in sys.argv[1:] or ("reference", "published", "unseen", "estimators"):
-    {"reference": reference, "published": published, "unseen": unseen, "estimators": estimators}[part]()
+    {"reference": reference, "published": published, "unseen": unseen, "estimators": estimators}[
+        part
+    ]()

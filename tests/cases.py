@@ -21,7 +21,9 @@ MIXTURES = {
     "normal": us.Mixture("normal", weight=[0.2, 0.3, 0.5], mean=[7, 10, 14], variance=[0.5, 1, 2]),
     "normal shared": us.Mixture(Normal(shared_variance=True), weight=_W, mean=[0, 3], variance=1.5),
     "mvnormal": us.Mixture("mvnormal", weight=_W, mean=_MEANS, covariance=_FULL),
-    "mvnormal shared": us.Mixture(MultivariateNormal("shared"), weight=_W, mean=_MEANS, covariance=_FULL[0]),
+    "mvnormal shared": us.Mixture(
+        MultivariateNormal("shared"), weight=_W, mean=_MEANS, covariance=_FULL[0]
+    ),
     "mvnormal diagonal": us.Mixture(
         MultivariateNormal("diagonal"), weight=_W, mean=_MEANS, covariance=np.eye(2) * _FULL
     ),
@@ -32,7 +34,10 @@ MIXTURES = {
     "categorical": us.Mixture("categorical", weight=_W, probability=_ANSWERS),
     "regression": us.Mixture("regression", weight=_W, coefficient=_SLOPES, variance=[0.5, 1.5]),
     "regression shared": us.Mixture(
-        Regression(shared_variance=True, intercept=False), weight=_W, coefficient=_SLOPES, variance=1.0
+        Regression(shared_variance=True, intercept=False),
+        weight=_W,
+        coefficient=_SLOPES,
+        variance=1.0,
     ),
 }
 

@@ -16,7 +16,9 @@ C, N = 4, 500
 
 def noise(rng, *shape, rho=0.4):
     """Autocorrelated standard normals (chain, draw, *shape)."""
-    return lfilter([np.sqrt(1 - rho**2)], [1, -rho], rng.normal(size=(C, N + 200, *shape)), axis=1)[:, 200:]
+    return lfilter([np.sqrt(1 - rho**2)], [1, -rho], rng.normal(size=(C, N + 200, *shape)), axis=1)[
+        :, 200:
+    ]
 
 
 def by_chain(rng, k):
@@ -70,7 +72,9 @@ def every_draw_differs(rng):
 def one_short_excursion(rng):
     perms = identity(C * N, 3)
     perms[701:709] = [1, 2, 0]
-    return switched(mixture(rng, gap=12) | {"sigma": np.exp(np.arange(3) + 0.1 * noise(rng, 3))}, perms)
+    return switched(
+        mixture(rng, gap=12) | {"sigma": np.exp(np.arange(3) + 0.1 * noise(rng, 3))}, perms
+    )
 
 
 def one_mean_two_variances(rng):
@@ -83,11 +87,16 @@ def apart_only_jointly(rng):
 
 
 def a_shared_shift(rng):
-    return switched({"mu": 20 * noise(rng, 1) + 3 * np.arange(3) + 0.2 * noise(rng, 3)}, free(rng, 3))
+    return switched(
+        {"mu": 20 * noise(rng, 1) + 3 * np.arange(3) + 0.2 * noise(rng, 3)}, free(rng, 3)
+    )
 
 
 def a_feature_axis_of_length_k(rng):
-    draws = mixture(rng) | {"mu": 6 * rng.normal(size=(3, 3)) + 0.2 * noise(rng, 3, 3), "slope": np.arange(3) + noise(rng, 3)}
+    draws = mixture(rng) | {
+        "mu": 6 * rng.normal(size=(3, 3)) + 0.2 * noise(rng, 3, 3),
+        "slope": np.arange(3) + noise(rng, 3),
+    }
     root = rng.normal(size=(3, 3, 3)) + 0.05 * noise(rng, 3, 3, 3)
     draws |= {"cov": root @ root.swapaxes(-1, -2), "chol": np.tril(root)}
     return switched(draws, by_chain(rng, 3), {"slope": ()})
@@ -96,12 +105,20 @@ def a_feature_axis_of_length_k(rng):
 def a_sticky_symmetric_transition_matrix(rng):
     trans = np.stack([rng.dirichlet(10 + 150 * row, (C, N)) for row in np.eye(3)], axis=2)
     states = (rng.integers(3, size=40) + (rng.random((C, N, 40)) < 0.1)) % 3 + 1
-    draws = {"mu": 9 * np.arange(3) + noise(rng, 3), "trans": trans, "state": states, "count": rng.poisson(0.2, (C, N, 5)) % 3}
+    draws = {
+        "mu": 9 * np.arange(3) + noise(rng, 3),
+        "trans": trans,
+        "state": states,
+        "count": rng.poisson(0.2, (C, N, 5)) % 3,
+    }
     return switched(draws, by_chain(rng, 3), {"trans": (0, 1), "count": ()}, {"state": 1})
 
 
 def equal_weights(rng):
-    return switched({"mu": 9 * np.arange(3) + noise(rng, 3), "w": rng.dirichlet([80] * 3, (C, N))}, by_chain(rng, 3))
+    return switched(
+        {"mu": 9 * np.arange(3) + noise(rng, 3), "w": rng.dirichlet([80] * 3, (C, N))},
+        by_chain(rng, 3),
+    )
 
 
 def equal_weights_and_variances_in_real_data(rng):
@@ -110,7 +127,9 @@ def equal_weights_and_variances_in_real_data(rng):
 
 def numbered_scalars(rng):
     pair = switched(mixture(rng), by_chain(rng, 3))
-    return [{f"b_{name}{j + 1}_x": v[..., j] for name, v in d.items() for j in range(3)} for d in pair]
+    return [
+        {f"b_{name}{j + 1}_x": v[..., j] for name, v in d.items() for j in range(3)} for d in pair
+    ]
 
 
 def a_scalar_mixing_proportion(rng):
@@ -122,13 +141,18 @@ def a_scalar_mixing_proportion(rng):
 def logits_against_a_reference(rng):
     pair, last = switched(mixture(rng, 4), free(rng, 4)), rng.random() < 0.5
     logs = [np.log(d.pop("w")) for d in pair]
-    return [d | {"eta": (w - w[..., [-last]])[..., 1 - last : 4 - last]} for d, w in zip(pair, logs, strict=True)]
+    return [
+        d | {"eta": (w - w[..., [-last]])[..., 1 - last : 4 - last]}
+        for d, w in zip(pair, logs, strict=True)
+    ]
 
 
 def stick_breaking(rng):
     pair = switched(mixture(rng, 4), free(rng, 4))
     weights = [d.pop("w") for d in pair]
-    return [d | {"v": (w / (1 - w.cumsum(-1) + w))[..., :3]} for d, w in zip(pair, weights, strict=True)]
+    return [
+        d | {"v": (w / (1 - w.cumsum(-1) + w))[..., :3]} for d, w in zip(pair, weights, strict=True)
+    ]
 
 
 def forty_components(rng):
@@ -136,10 +160,21 @@ def forty_components(rng):
 
 
 SEPARATE = [
-    chains_differ, every_draw_differs, one_short_excursion, one_mean_two_variances, apart_only_jointly,
-    a_shared_shift, a_feature_axis_of_length_k, a_sticky_symmetric_transition_matrix, equal_weights,
-    equal_weights_and_variances_in_real_data, numbered_scalars, a_scalar_mixing_proportion,
-    logits_against_a_reference, stick_breaking, forty_components,
+    chains_differ,
+    every_draw_differs,
+    one_short_excursion,
+    one_mean_two_variances,
+    apart_only_jointly,
+    a_shared_shift,
+    a_feature_axis_of_length_k,
+    a_sticky_symmetric_transition_matrix,
+    equal_weights,
+    equal_weights_and_variances_in_real_data,
+    numbered_scalars,
+    a_scalar_mixing_proportion,
+    logits_against_a_reference,
+    stick_breaking,
+    forty_components,
 ]
 
 
@@ -160,7 +195,12 @@ def two_components_on_one_cluster(rng):
     return switched(posterior(rng, [0], [1], [1], 200, k=2), free(rng, 2))
 
 
-OVERLAPPING = [overlap_by_chain, overlap_freely, two_of_three_overlap_freely, two_components_on_one_cluster]
+OVERLAPPING = [
+    overlap_by_chain,
+    overlap_freely,
+    two_of_three_overlap_freely,
+    two_components_on_one_cluster,
+]
 
 
 def a_well_behaved_mixture(rng):
@@ -169,7 +209,11 @@ def a_well_behaved_mixture(rng):
 
 def a_well_behaved_symmetric_mixture(rng):
     k = rng.integers(2, 5)
-    return {"mu": 9 * np.arange(k) + noise(rng, k), "sigma": np.exp(0.1 * noise(rng, k)), "w": rng.dirichlet([80] * k, (C, N))}
+    return {
+        "mu": 9 * np.arange(k) + noise(rng, k),
+        "sigma": np.exp(0.1 * noise(rng, k)),
+        "w": rng.dirichlet([80] * k, (C, N)),
+    }
 
 
 def a_real_well_behaved_mixture(rng):
@@ -181,13 +225,21 @@ def independent_normals(rng):
 
 
 def heavy_tails(rng):
-    return {"x": rng.standard_cauchy((C, N, 4)), "s": np.exp(3 * noise(rng, 3)), "p": rng.beta(0.1, 0.1, (C, N, 3))}
+    return {
+        "x": rng.standard_cauchy((C, N, 4)),
+        "s": np.exp(3 * noise(rng, 3)),
+        "p": rng.beta(0.1, 0.1, (C, N, 3)),
+    }
 
 
 def group_effects(rng):
     mu, tau = 4 + 3 * noise(rng), np.abs(4 * noise(rng))
     share = (tau**2 / (tau**2 + 100))[..., None]
-    theta = share * rng.normal(8, 10, 8) + (1 - share) * mu[..., None] + 10 * np.sqrt(share) * noise(rng, 8)
+    theta = (
+        share * rng.normal(8, 10, 8)
+        + (1 - share) * mu[..., None]
+        + 10 * np.sqrt(share) * noise(rng, 8)
+    )
     return {"mu": mu, "tau": tau, "theta": theta}
 
 
@@ -208,8 +260,15 @@ def close_shares_and_their_ranks(rng):
 
 
 STILL = [
-    a_well_behaved_mixture, a_well_behaved_symmetric_mixture, a_real_well_behaved_mixture, independent_normals,
-    heavy_tails, group_effects, effects_that_sum_to_zero, correlated_coefficients, close_shares_and_their_ranks,
+    a_well_behaved_mixture,
+    a_well_behaved_symmetric_mixture,
+    a_real_well_behaved_mixture,
+    independent_normals,
+    heavy_tails,
+    group_effects,
+    effects_that_sum_to_zero,
+    correlated_coefficients,
+    close_shares_and_their_ranks,
 ]
 
 
@@ -232,7 +291,7 @@ BROKEN = [chains_that_drift, chains_stuck_at_random, one_chain_elsewhere]
 
 
 def outcome(scenario, seed):
-    """"right", "asked", or what went wrong."""
+    """ "right", "asked", or what went wrong."""
     made = scenario(np.random.default_rng(seed))
     draws, truth = (made, None) if isinstance(made, dict) else made
     try:
@@ -241,8 +300,14 @@ def outcome(scenario, seed):
         return "asked"
     if truth is None:
         wanted = "unresolved" if scenario in BROKEN else "unswitched"
-        untouched = all(np.array_equal(result.draws[name], values) for name, values in draws.items())
-        return "right" if result.verdict == wanted and untouched else f"{result.verdict}, {'un' * untouched}changed"
+        untouched = all(
+            np.array_equal(result.draws[name], values) for name, values in draws.items()
+        )
+        return (
+            "right"
+            if result.verdict == wanted and untouched
+            else f"{result.verdict}, {'un' * untouched}changed"
+        )
     if result.verdict != "resolved":
         return result.verdict
     if scenario in OVERLAPPING:

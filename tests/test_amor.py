@@ -22,7 +22,10 @@ def z_score(values, expected):
 def symmetrised(mean, covariance):
     """A Gaussian on K numbers, averaged over their permutations, and two exact label-free expectations."""
     mean, covariance = np.array(mean, float), np.array(covariance, float)
-    precision, perms = np.linalg.inv(covariance), np.array(list(itertools.permutations(range(len(mean)))))
+    precision, perms = (
+        np.linalg.inv(covariance),
+        np.array(list(itertools.permutations(range(len(mean))))),
+    )
 
     @numba.njit
     def log_density(theta):
@@ -31,7 +34,11 @@ def symmetrised(mean, covariance):
             square = 0.0
             for a in range(len(perm)):
                 for b in range(len(perm)):
-                    square += (theta[perm[a], 0] - mean[a]) * precision[a, b] * (theta[perm[b], 0] - mean[b])
+                    square += (
+                        (theta[perm[a], 0] - mean[a])
+                        * precision[a, b]
+                        * (theta[perm[b], 0] - mean[b])
+                    )
             total = np.logaddexp(total, -0.5 * square)
         return total
 
@@ -40,14 +47,18 @@ def symmetrised(mean, covariance):
 
 def worst_z(mean, covariance, draws=60_000):
     log_density, exact = symmetrised(mean, covariance)
-    theta = us.amor(log_density, np.array(mean, float)[:, None], draws=draws, rng=0)["posterior"]["theta"].values[..., 0]
+    theta = us.amor(log_density, np.array(mean, float)[:, None], draws=draws, rng=0)["posterior"][
+        "theta"
+    ].values[..., 0]
     return max(z_score(theta.sum(axis=2), exact[0]), z_score(np.sum(theta**2, axis=2), exact[1]))
 
 
 OVERLAPPING = ((0, 2), ((16, -0.975), (-0.975, 1)))
 
 
-@pytest.mark.parametrize("target", [OVERLAPPING, ((0, 1, 6), ((9, 0.5, 0), (0.5, 0.3, 0.1), (0, 0.1, 2)))])
+@pytest.mark.parametrize(
+    "target", [OVERLAPPING, ((0, 1, 6), ((9, 0.5, 0), (0.5, 0.3, 0.1), (0, 0.1, 2)))]
+)
 def test_label_free_expectations_are_exact(target):
     assert worst_z(*target) < 3.5
 
@@ -59,24 +70,47 @@ def test_the_uncorrected_ratio_fails_the_same_test(monkeypatch):
 
 def test_python_and_compiled_densities_give_the_same_draws():
     log_density, _ = symmetrised(*OVERLAPPING)
-    compiled, plain = (us.amor(f, [[0], [2]], draws=1500, warmup=1500, chains=2, rng=1) for f in (log_density, lambda t: log_density(t)))
+    compiled, plain = (
+        us.amor(f, [[0], [2]], draws=1500, warmup=1500, chains=2, rng=1)
+        for f in (log_density, lambda t: log_density(t))
+    )
     np.testing.assert_allclose(compiled["posterior"]["theta"], plain["posterior"]["theta"])
     assert compiled["posterior"]["theta"].shape == (2, 1500, 2, 1)
-    assert compiled["sample_stats"]["lp"][1, 7] == pytest.approx(log_density(compiled["posterior"]["theta"].values[1, 7]))
+    assert compiled["sample_stats"]["lp"][1, 7] == pytest.approx(
+        log_density(compiled["posterior"]["theta"].values[1, 7])
+    )
 
 
 def test_bounds_simplexes_and_shared_parameters():
     @numba.njit
     def log_density(theta, shared):
         """Dirichlet(3) weights, Beta(2, 5) and Gamma(4) columns, and a shared Gamma(2) on the negative side."""
-        own = 2 * np.log(theta[:, 0]) + np.log(theta[:, 1]) + 4 * np.log1p(-theta[:, 1]) + 3 * np.log(theta[:, 2]) - theta[:, 2]
+        own = (
+            2 * np.log(theta[:, 0])
+            + np.log(theta[:, 1])
+            + 4 * np.log1p(-theta[:, 1])
+            + 3 * np.log(theta[:, 2])
+            - theta[:, 2]
+        )
         return own.sum() + np.log(-shared[0]) + shared[0]
 
     initial = [[0.2, 0.1, 1], [0.3, 0.5, 2], [0.5, 0.7, 3]]
-    options = {"shared": [-1.0], "bounds": {1: (0, 1), 2: (0, None)}, "shared_bounds": [(None, 0)], "simplex": 0}
-    posterior = us.amor(log_density, initial, draws=40_000, permuted=True, rng=0, **options)["posterior"]
+    options = {
+        "shared": [-1.0],
+        "bounds": {1: (0, 1), 2: (0, None)},
+        "shared_bounds": [(None, 0)],
+        "simplex": 0,
+    }
+    posterior = us.amor(log_density, initial, draws=40_000, permuted=True, rng=0, **options)[
+        "posterior"
+    ]
     theta = posterior["theta"].values
-    for values, exact in ((theta[..., 0] ** 2, 2 / 15), (theta[..., 1], 2 / 7), (theta[..., 2], 4), (posterior["shared"].values, -2)):
+    for values, exact in (
+        (theta[..., 0] ** 2, 2 / 15),
+        (theta[..., 1], 2 / 7),
+        (theta[..., 2], 4),
+        (posterior["shared"].values, -2),
+    ):
         assert z_score(values.mean(axis=2), exact) < 3.5
     np.testing.assert_allclose(theta[..., 2].mean(axis=(0, 1)), 4, atol=0.15)
 
@@ -84,31 +118,49 @@ def test_bounds_simplexes_and_shared_parameters():
 def test_the_covariance_transform_inverts_and_has_the_right_jacobian():
     rng = np.random.default_rng(0)
     index = np.array([[0, 1, 3], [1, 2, 4], [3, 4, 5]])
-    where, u = support(np.full(6, -np.inf), np.full(6, np.inf), covariances=[index]), rng.normal(size=(1, 6))
+    where, u = (
+        support(np.full(6, -np.inf), np.full(6, np.inf), covariances=[index]),
+        rng.normal(size=(1, 6)),
+    )
     x, term = constrain_all(u, where)
     np.testing.assert_allclose(unconstrain(x, where, rng), u)
-    jacobian = (constrain_all(u + 1e-6 * np.eye(6), where)[0] - constrain_all(u - 1e-6 * np.eye(6), where)[0]) / 2e-6
+    jacobian = (
+        constrain_all(u + 1e-6 * np.eye(6), where)[0]
+        - constrain_all(u - 1e-6 * np.eye(6), where)[0]
+    ) / 2e-6
     assert term[0] == pytest.approx(np.linalg.slogdet(jacobian)[1], abs=1e-6)
 
 
 @pytest.mark.parametrize(
     ("name", "prior"),
-    [("normal", us.priors.RichardsonGreen(alpha=4)), ("normal shared", None), ("mvnormal", None), ("bernoulli", None)],
+    [
+        ("normal", us.priors.RichardsonGreen(alpha=4)),
+        ("normal shared", None),
+        ("mvnormal", None),
+        ("bernoulli", None),
+    ],
 )
 def test_a_built_in_mixture_agrees_with_gibbs(name, prior):
     mixture, y, _, _ = simulated(name, 400)
-    walked = us.amor(us.mixture_target(y, mixture.k, mixture.family, prior), draws=4000, thin=10, rng=0)
+    walked = us.amor(
+        us.mixture_target(y, mixture.k, mixture.family, prior), draws=4000, thin=10, rng=0
+    )
     sampled = us.sample(y, mixture.k, mixture.family, prior, draws=4000, thin=5, rng=0)
     assert us.relabel(walked).verdict != "unresolved"
     for variable, values in walked["posterior"].data_vars.items():
-        pair = [np.sum(v.values.reshape(4, 4000, -1) ** 2, axis=2) for v in (values, sampled["posterior"][variable])]
+        pair = [
+            np.sum(v.values.reshape(4, 4000, -1) ** 2, axis=2)
+            for v in (values, sampled["posterior"][variable])
+        ]
         error = np.hypot(*map(arviz_stats.base.array_stats.mcse, pair))
         assert abs(pair[0].mean() - pair[1].mean()) < 4 * error
 
 
 def two_modes(theta):
     ordered = np.sort(theta[:, 0])
-    return logsumexp([-2 * np.sum((ordered - [0, 10]) ** 2), -12 - 2 * np.sum((ordered - [40, 60]) ** 2)])
+    return logsumexp(
+        [-2 * np.sum((ordered - [0, 10]) ** 2), -12 - 2 * np.sum((ordered - [40, 60]) ** 2)]
+    )
 
 
 def test_chains_come_back_aligned_and_a_secondary_mode_is_reported():
@@ -116,14 +168,20 @@ def test_chains_come_back_aligned_and_a_secondary_mode_is_reported():
     with pytest.warns(us.UnswitchWarning, match="secondary mode.*chain 2"):
         tree = us.amor(two_modes, starts, draws=400, warmup=400, rng=0)
     assert tree["sample_stats"].attrs["secondary_mode_chains"].tolist() == [2]
-    np.testing.assert_allclose(tree["posterior"]["theta"][[0, 1, 3]].mean("draw")[..., 0], [[0, 10]] * 3, atol=0.4)
+    np.testing.assert_allclose(
+        tree["posterior"]["theta"][[0, 1, 3]].mean("draw")[..., 0], [[0, 10]] * 3, atol=0.4
+    )
 
 
 def test_equal_initial_components_and_odd_units():
     @numba.njit
     def log_density(theta):
         low, high = theta[:, 0].min(), theta[:, 0].max()
-        return -0.5 * (((low - 1e6) / 1e-3) ** 2 + ((high - 1e6 - 0.01) / 1e-3) ** 2 + np.sum((theta[:, 1] / 1e4) ** 2))
+        return -0.5 * (
+            ((low - 1e6) / 1e-3) ** 2
+            + ((high - 1e6 - 0.01) / 1e-3) ** 2
+            + np.sum((theta[:, 1] / 1e4) ** 2)
+        )
 
     theta = us.amor(log_density, [[1e6, 0], [1e6, 0]], rng=0)["posterior"]["theta"]
     np.testing.assert_allclose(theta.std(("chain", "draw")), [[1e-3, 1e4]] * 2, rtol=0.1)
@@ -155,7 +213,12 @@ def raises_far_out(theta):
         (lambda t: np.nan, {}, us.InputError, "nan at the initial"),
         (lambda t: -np.inf, {}, us.InputError, "-inf at the initial"),
         (lambda t: -np.sum((t - [[0], [1]]) ** 2), {}, us.InputError, "not symmetric"),
-        (lambda t: -np.sum(t**2) if t.min() > -1 else np.nan, {}, us.InputError, r"NaN or \+inf at"),
+        (
+            lambda t: -np.sum(t**2) if t.min() > -1 else np.nan,
+            {},
+            us.InputError,
+            r"NaN or \+inf at",
+        ),
         (lambda t: 0.0, {"bounds": [(0, 1)]}, us.InputError, "strictly inside"),
         (lambda t: 0.0, {"bounds": [(1, 0)]}, us.InputError, "below its upper"),
         (raises_far_out, {}, ArithmeticError, "too far"),

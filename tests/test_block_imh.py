@@ -21,7 +21,9 @@ def test_every_ordering_and_estimator_is_unbiased(ordering):
     tree = us.block_imh(normal, stats.cauchy(), p=10, ordering=ordering, statistic=np.square, rng=0)
     estimates = tree["estimates"]
     assert (abs(estimates["mean"] - 1) < 3.5 * estimates["se"]).all()
-    assert estimates["mean"].sel(estimator="chain") == pytest.approx(np.mean(tree["posterior"]["x"].values ** 2))
+    assert estimates["mean"].sel(estimator="chain") == pytest.approx(
+        np.mean(tree["posterior"]["x"].values ** 2)
+    )
     np.testing.assert_allclose(tree["sample_stats"]["lp"], normal(tree["posterior"]["x"]))
 
 
@@ -37,7 +39,9 @@ def test_expected_visits_equal_enumeration():
     rng = np.random.default_rng(1)
     logs, orders = rng.normal(size=5), orderings("random", 4, 1, rng)
     expected = np.zeros(5)
-    for order, accepts in itertools.product(orders[0] + 1, itertools.product([False, True], repeat=4)):
+    for order, accepts in itertools.product(
+        orders[0] + 1, itertools.product([False, True], repeat=4)
+    ):
         now, chance, visits = 0, 1.0, np.zeros(5)
         for new, accept in zip(order, accepts, strict=True):
             ratio = min(1, np.exp(logs[new] - logs[now]))
@@ -48,7 +52,10 @@ def test_expected_visits_equal_enumeration():
 
 
 def test_standard_errors_match_the_spread_between_runs():
-    runs = [us.block_imh(normal, stats.cauchy(), blocks=100, p=8, chains=2, rng=seed)["estimates"] for seed in range(80)]
+    runs = [
+        us.block_imh(normal, stats.cauchy(), blocks=100, p=8, chains=2, rng=seed)["estimates"]
+        for seed in range(80)
+    ]
     spread = np.std([run["mean"] for run in runs], axis=0)
     np.testing.assert_allclose(np.mean([run["se"] for run in runs], axis=0), spread, rtol=0.25)
     assert spread[3] < spread[0]
@@ -56,14 +63,23 @@ def test_standard_errors_match_the_spread_between_runs():
 
 def test_an_executor_gives_the_same_result():
     with ThreadPoolExecutor(2) as pool:
-        runs = [us.block_imh(normal, stats.cauchy(), blocks=20, rng=0, **how) for how in ({}, {"executor": pool}, {"vectorised": False})]
+        runs = [
+            us.block_imh(normal, stats.cauchy(), blocks=20, rng=0, **how)
+            for how in ({}, {"executor": pool}, {"vectorised": False})
+        ]
     assert runs[0].identical(runs[1]) and runs[0].identical(runs[2])
 
 
 def test_the_gibbs_proposal_samples_a_built_in_posterior():
     y = dataset("acidity")
     proposal = us.gibbs_proposal(y, 2, rng=0)
-    tree = us.block_imh(proposal.log_density, proposal, blocks=100, statistic=lambda rows: rows[..., 1].max(axis=1), rng=0)
+    tree = us.block_imh(
+        proposal.log_density,
+        proposal,
+        blocks=100,
+        statistic=lambda rows: rows[..., 1].max(axis=1),
+        rng=0,
+    )
     gibbs = us.sample(y, 2, draws=20_000, rng=0)["posterior"]["mean"].max("component").mean()
     assert (abs(tree["estimates"]["mean"] - gibbs) < 4 * tree["estimates"]["se"] + 0.002).all()
     assert us.relabel(tree).components == {"x": (0,)}

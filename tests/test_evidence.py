@@ -11,10 +11,10 @@ import unswitch as us
 from unswitch.families import Normal
 from unswitch.marginal import importance, interface, solver
 from unswitch.marginal.estimate import Estimate
-from unswitch.mixtures.family import log_allocation_prior
 from unswitch.marginal.importance import Dual
 from unswitch.marginal.ladder import Ladder
 from unswitch.marginal.particles import Sequential
+from unswitch.mixtures.family import log_allocation_prior
 from unswitch.mixtures.model import Model
 from unswitch.mixtures.passes import all_statistics
 
@@ -24,21 +24,43 @@ CASES = {case["data"][:-4]: case for case in json.loads((DATA / "evidence/cases.
 def run(name, k, **options):
     """(the evidence, its error in combined standard errors)"""
     case = CASES[name]
-    found, known = us.evidence(DATA / "evidence" / case["data"], k, case["family"], case["prior"], rng=0, **options), case["k"][str(k)]
-    return found, (found.log_evidence - known["log_evidence"]) / max(np.hypot(found.se, known["se"]), 1e-9)
+    found, known = (
+        us.evidence(
+            DATA / "evidence" / case["data"], k, case["family"], case["prior"], rng=0, **options
+        ),
+        case["k"][str(k)],
+    )
+    return found, (found.log_evidence - known["log_evidence"]) / max(
+        np.hypot(found.se, known["se"]), 1e-9
+    )
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if name.endswith("14")])
 def test_tiny_samples_are_exact(name):
     case = CASES[name]
-    table = us.choose_k(dataset(name), map(int, case["k"]), case["family"], case["prior"], sensitivity=False).summary()
-    np.testing.assert_allclose(table["log_evidence"], [v["log_evidence"] for v in case["k"].values()], atol=1e-7, rtol=0)
+    table = us.choose_k(
+        dataset(name), map(int, case["k"]), case["family"], case["prior"], sensitivity=False
+    ).summary()
+    np.testing.assert_allclose(
+        table["log_evidence"], [v["log_evidence"] for v in case["k"].values()], atol=1e-7, rtol=0
+    )
     assert (table["se"] == 0).all()
 
 
 @pytest.mark.parametrize(
     ("name", "k"),
-    [("galaxy", 1), ("galaxy", 3), ("galaxy", 6), ("galaxy", 20), ("acidity", 5), ("faithful", 3), ("discoveries", 4), ("items", 2), ("four_groups", 3), ("four_groups", 5)],
+    [
+        ("galaxy", 1),
+        ("galaxy", 3),
+        ("galaxy", 6),
+        ("galaxy", 20),
+        ("acidity", 5),
+        ("faithful", 3),
+        ("discoveries", 4),
+        ("items", 2),
+        ("four_groups", 3),
+        ("four_groups", 5),
+    ],
 )
 def test_the_default_reaches_the_reference(name, k):
     found, z = run(name, k)
@@ -49,10 +71,20 @@ def test_the_default_reaches_the_reference(name, k):
 def test_each_independent_estimator_matches_a_sum_over_all_allocations(name):
     mixture, y, _, x = simulated(name, 9)
     prior = {"alpha": 2} | ({} if mixture.family.discrete else {"kappa": 0.3})
-    model, rng = Model.from_input(y, mixture.family, x=x).with_prior(prior), np.random.default_rng(0)
+    model, rng = (
+        Model.from_input(y, mixture.family, x=x).with_prior(prior),
+        np.random.default_rng(0),
+    )
     stats = all_statistics(model.data, np.array(list(itertools.product(range(3), repeat=9))), 3)
-    exact = logsumexp(model.log_marginal(stats) + log_allocation_prior(stats[..., 0], 2)) + model.total_log_base
-    for estimator in (Sequential(model, 3, rng), Dual(model, 3, rng), Ladder(Dual(model, 2, rng), 3, rng)):
+    exact = (
+        logsumexp(model.log_marginal(stats) + log_allocation_prior(stats[..., 0], 2))
+        + model.total_log_base
+    )
+    for estimator in (
+        Sequential(model, 3, rng),
+        Dual(model, 3, rng),
+        Ladder(Dual(model, 2, rng), 3, rng),
+    ):
         found = solver.refine(estimator, 3, solver.Limits(0.06, 30))
         assert found.problem is None and abs(found.value - exact) < 3.5 * found.se
     default = us.evidence(y, 3, mixture.family, prior, x=x, rng=0)
@@ -62,7 +94,12 @@ def test_each_independent_estimator_matches_a_sum_over_all_allocations(name):
 @pytest.mark.parametrize(
     ("family", "prior", "k", "published"),
     [
-        (Normal(True), us.priors.Independent(mean=20, variance=100, shape=3, scale=20), 2, -239.764),
+        (
+            Normal(True),
+            us.priors.Independent(mean=20, variance=100, shape=3, scale=20),
+            2,
+            -239.764,
+        ),
         (Normal(), us.priors.Independent(mean=20, variance=100, shape=3, scale=20), 3, -226.791),
         (Normal(), us.priors.RichardsonGreen(), 4, -226.17),
     ],
@@ -80,7 +117,10 @@ def test_every_named_estimator_is_right_where_modes_are_apart(method):
 
 
 def test_pruning_reports_what_it_kept():
-    apart, overlapping = (run("four_groups", 4, method="pruned_dual")[0], run("discoveries", 3, method="pruned_dual")[0])
+    apart, overlapping = (
+        run("four_groups", 4, method="pruned_dual")[0],
+        run("discoveries", 3, method="pruned_dual")[0],
+    )
     assert apart.details["permutations"] == 1 and apart.details["dropped_mass"] < 0.02
     assert overlapping.details["permutations"] > 1 and "of 6 permutations" in repr(overlapping)
 
@@ -96,7 +136,7 @@ def test_a_search_that_misses_the_main_mode_is_not_believed(monkeypatch):
     def only_minor_modes(model, k, rng, every_mode):
         monkeypatch.undo()
         found = importance.explore(model, k, 40, rng)
-        return found.pick(found.log_likelihood < found.log_likelihood.max() - 5)
+        return found.pick(found.distinct()[[1]])
 
     monkeypatch.setattr(importance, "search", only_minor_modes)
     found, z = run("four_groups", 3)
@@ -114,27 +154,52 @@ def test_agreement_is_overruled_by_a_higher_estimate():
 def test_limits_stop_the_work():
     found = us.evidence(dataset("galaxy"), 3, precision=1e-4, budget=3, rng=0)
     assert found.reliable and found.se > 1e-4 and "budget ran out" in repr(found)
-    assert us.evidence(dataset("galaxy"), 3, precision=1e-4, time_limit=1e-3, rng=0).parts[0].details["draws"] == 1500
+    assert (
+        us.evidence(dataset("galaxy"), 3, precision=1e-4, time_limit=1e-3, rng=0)
+        .parts[0]
+        .details["draws"]
+        == 1500
+    )
 
 
 def test_choose_k():
     case = CASES["acidity"]
     found = us.choose_k(dataset("acidity"), range(1, 6), prior=case["prior"], rng=0)
-    table, known = found.summary(), np.array([case["k"][str(k)]["log_evidence"] for k in range(1, 6)])
+    table, known = (
+        found.summary(),
+        np.array([case["k"][str(k)]["log_evidence"] for k in range(1, 6)]),
+    )
     np.testing.assert_allclose(table["log_evidence"], known, atol=0.17)
     np.testing.assert_allclose(table["posterior"], np.exp(known - logsumexp(known)), atol=0.04)
     assert found.reliable and table["bayes_factor"].max() == 1 and found.prior["kappa"] == 0.1
-    wider = us.choose_k(dataset("acidity"), range(1, 6), prior=case["prior"] | {"kappa": 0.025}, precision=0.1, sensitivity=False, rng=1)
-    np.testing.assert_allclose(found.sensitivity()["wider"], wider.summary()["posterior"], atol=0.08)
+    wider = us.choose_k(
+        dataset("acidity"),
+        range(1, 6),
+        prior=case["prior"] | {"kappa": 0.025},
+        precision=0.1,
+        sensitivity=False,
+        rng=1,
+    )
+    np.testing.assert_allclose(
+        found.sensitivity()["wider"], wider.summary()["posterior"], atol=0.08
+    )
 
-    broken = found.evidence | {4: replace(found.evidence[4], estimate=Estimate("dual", known[2] - 30, 0.01))}
+    broken = found.evidence | {
+        4: replace(found.evidence[4], estimate=Estimate("dual", known[2] - 30, 0.01))
+    }
     checked = interface.check_neighbours(broken, 4.0, 155)
     assert [e.reliable for e in checked.values()] == [True, True, True, False, True]
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"k": 60}, "at most 50"), ({"method": "exact"}, "default method"), ({"method": "brige"}, "'bridge'"), ({"precision": 0}, "precision"), ({"k": 20, "method": "dual"}, "default method")],
+    [
+        ({"k": 60}, "at most 50"),
+        ({"method": "exact"}, "default method"),
+        ({"method": "brige"}, "'bridge'"),
+        ({"precision": 0}, "precision"),
+        ({"k": 20, "method": "dual"}, "default method"),
+    ],
 )
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(us.InputError, match=message):

@@ -12,11 +12,17 @@ from unswitch.marginal.symmetry import packing
 
 @numba.njit
 def joint(y, w, mu, variance, alpha, mean, kappa, shape, scale):
-    total = math.lgamma(len(w) * alpha) - len(w) * (math.lgamma(alpha) + math.lgamma(shape) - shape * math.log(scale))
+    total = math.lgamma(len(w) * alpha) - len(w) * (
+        math.lgamma(alpha) + math.lgamma(shape) - shape * math.log(scale)
+    )
     total += np.sum((alpha - 1) * np.log(w) - (shape + 1) * np.log(variance) - scale / variance)
-    total += np.sum(-0.5 * kappa * (mu - mean) ** 2 / variance - 0.5 * np.log(2 * np.pi * variance / kappa))
+    total += np.sum(
+        -0.5 * kappa * (mu - mean) ** 2 / variance - 0.5 * np.log(2 * np.pi * variance / kappa)
+    )
     for value in y:
-        total += np.log(np.sum(w * np.exp(-0.5 * (value - mu) ** 2 / variance) / np.sqrt(2 * np.pi * variance)))
+        total += np.log(
+            np.sum(w * np.exp(-0.5 * (value - mu) ** 2 / variance) / np.sqrt(2 * np.pi * variance))
+        )
     return total
 
 
@@ -25,7 +31,11 @@ def problem(name, k):
     y, prior = dataset(name), CASES[name]["prior"]
     posterior = us.sample(y, k, prior=prior, draws=500, thin=10, rng=0)["posterior"]
     draws = {name: values.to_numpy() for name, values in posterior.data_vars.items()}
-    return draws, lambda v: joint(y, v["weight"], v["mean"], v["variance"], *prior.values()), CASES[name]["k"][str(k)]["log_evidence"]
+    return (
+        draws,
+        lambda v: joint(y, v["weight"], v["mean"], v["variance"], *prior.values()),
+        CASES[name]["k"][str(k)]["log_evidence"],
+    )
 
 
 @pytest.mark.parametrize(("name", "k"), [("galaxy", 3), ("galaxy14", 3)])
@@ -58,7 +68,9 @@ def test_a_prior_that_is_not_symmetric_is_refused(components):
 
 def test_draws_from_another_density_are_not_trusted():
     draws, density, _ = problem("acidity", 2)
-    assert not us.evidence_from_draws(draws | {"mean": draws["mean"] + 0.4}, density, rng=0).reliable
+    assert not us.evidence_from_draws(
+        draws | {"mean": draws["mean"] + 0.4}, density, rng=0
+    ).reliable
 
 
 def test_packing_finds_every_kind_of_support():
@@ -72,7 +84,12 @@ def test_packing_finds_every_kind_of_support():
         "rate": rng.gamma(5, size=50),
     }
     layout = packing(draws, {"w": 0, "answers": 1, "cov": 0, "chol": 0})
-    assert (layout.k, layout.d, len(layout.where.simplexes), len(layout.where.covariances)) == (3, 11, 4, 3)
+    assert (layout.k, layout.d, len(layout.where.simplexes), len(layout.where.covariances)) == (
+        3,
+        11,
+        4,
+        3,
+    )
     assert np.isfinite(layout.where.lower).sum() == 1
     for name, values in layout.unpack(layout.pack(draws)).items():
         np.testing.assert_allclose(values, draws[name])

@@ -26,7 +26,10 @@ def run(replicates=300, **options):
 
 
 def same(a, b):
-    return all(getattr(a, part).identical(getattr(b, part)) for part in ("estimates", "standard_errors", "replicates"))
+    return all(
+        getattr(a, part).identical(getattr(b, part))
+        for part in ("estimates", "standard_errors", "replicates")
+    )
 
 
 def python(code, **options):
@@ -59,7 +62,11 @@ def test_the_number_of_threads_changes_nothing():
     expected = fingerprint()
     for count in ("1", "3"):
         environment = os.environ | {"NUMBA_NUM_THREADS": count, "OPENBLAS_NUM_THREADS": count}
-        output, _ = python("import test_execution as t; print(t.fingerprint())", env=environment, stdout=subprocess.PIPE).communicate()
+        output, _ = python(
+            "import test_execution as t; print(t.fingerprint())",
+            env=environment,
+            stdout=subprocess.PIPE,
+        ).communicate()
         assert output.strip() == expected
 
 
@@ -74,7 +81,12 @@ def test_executors_give_the_same_numbers():
 @pytest.mark.filterwarnings("ignore")  # a killed worker leaves sockets open
 def test_dask_gives_the_same_numbers_when_a_worker_is_killed(tmp_path):
     expected, killed = run(3000), []
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster, Client(cluster) as client:
+    with (
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        ) as cluster,
+        Client(cluster) as client,
+    ):
         victim = next(iter(client.run(os.getpid).values()))
 
         def kill():

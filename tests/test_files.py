@@ -24,7 +24,9 @@ def rows(text, change):
 FORMS = {
     "semicolons": lambda t: t.replace(",", ";"),
     "decimal commas": lambda t: t.replace(",", ";").replace(".", ","),
-    "quoted decimal commas": lambda t: rows(t, lambda i, r: ",".join(f'"{f.replace(".", ",")}"' for f in r.split(","))),
+    "quoted decimal commas": lambda t: rows(
+        t, lambda i, r: ",".join(f'"{f.replace(".", ",")}"' for f in r.split(","))
+    ),
     "tabs": lambda t: t.replace(",", "\t"),
     "spaces": lambda t: t.replace(",", "  "),
     "spaces after commas": lambda t: t.replace(",", ", "),
@@ -46,7 +48,9 @@ TABLES = ["größe\n1.5\n-20.25\n3\n4.125\n", "a,größe,c\n1,2.5,3\n4,5.25,-6e-
 def test_ordinary_forms_give_the_clean_table(form, text, tmp_path):
     (tmp_path / "clean.csv").write_text(text, "utf-8")
     (tmp_path / "other.csv").write_bytes(FORMS[form](text).encode())
-    clean, other = (read_table(tmp_path / name).reset_index(drop=True) for name in ("clean.csv", "other.csv"))
+    clean, other = (
+        read_table(tmp_path / name).reset_index(drop=True) for name in ("clean.csv", "other.csv")
+    )
     assert "größe" in clean and len(clean) == 4
     pd.testing.assert_frame_equal(clean, other, check_dtype=False)
 
@@ -89,13 +93,20 @@ def test_the_decimal_mark_settles_a_doubt(tmp_path):
 def random_tree(rng):
     chains, draws = rng.integers(1, 4), rng.integers(4, 9)
     variables = {}
-    for name in rng.choice(["mu", "σ", "=sum", "a.b", "two words", "-x"], rng.integers(1, 5), replace=False):
+    for name in rng.choice(
+        ["mu", "σ", "=sum", "a.b", "two words", "-x"], rng.integers(1, 5), replace=False
+    ):
         shape = tuple(rng.integers(1, 4, rng.integers(0, 4)))
         values = rng.normal(size=(chains, draws, *shape)) * 10.0 ** rng.integers(-20, 12)
         dims = tuple(f"{name}_dim_{axis}" for axis in range(len(shape)))
-        variables[str(name)] = (dims, rng.integers(-5, 5, values.shape) if rng.random() < 0.3 else values)
+        variables[str(name)] = (
+            dims,
+            rng.integers(-5, 5, values.shape) if rng.random() < 0.3 else values,
+        )
     statistics = sample_dataset({"lp": rng.normal(size=(chains, draws))})
-    return xr.DataTree.from_dict({"posterior": sample_dataset(variables), "sample_stats": statistics})
+    return xr.DataTree.from_dict(
+        {"posterior": sample_dataset(variables), "sample_stats": statistics}
+    )
 
 
 @pytest.mark.parametrize("suffix", [".nc", ".csv", ".csv.gz"])
@@ -107,7 +118,10 @@ def test_round_trips(seed, suffix, tmp_path):
     for group, node in tree.children.items():
         assert list(opened[group].data_vars) == list(node.data_vars)
         for name, values in node.data_vars.items():
-            assert (opened[group][name].dtype, opened[group][name].dims) == (values.dtype, values.dims)
+            assert (opened[group][name].dtype, opened[group][name].dims) == (
+                values.dtype,
+                values.dims,
+            )
             np.testing.assert_allclose(opened[group][name], values, rtol=1e-15)
 
 
@@ -115,7 +129,11 @@ def test_attributes_that_netcdf_lacks_are_kept_as_json(tmp_path):
     tree = random_tree(np.random.default_rng(0))
     tree["posterior"].attrs = {"tuned": True, "options": {"a": 1}, "steps": 4}
     write_draws(tree, tmp_path / "draws.nc")
-    assert open_draws(tmp_path / "draws.nc").tree["posterior"].attrs == {"tuned": "true", "options": '{"a": 1}', "steps": 4}
+    assert open_draws(tmp_path / "draws.nc").tree["posterior"].attrs == {
+        "tuned": "true",
+        "options": '{"a": 1}',
+        "steps": 4,
+    }
 
 
 @pytest.mark.parametrize(
@@ -134,7 +152,9 @@ def test_damaged_files_give_draws_or_a_message(folder, target, given, tmp_path):
     for trial in range(16):
         at = int(rng.integers(len(whole)) * rng.choice([0.02, 1]))
         noise = bytes(rng.choice(list(b',;"\n#x.- '), 12).tolist())
-        (tmp_path / target).write_bytes(whole[:at] + (noise + whole[at + 12 :] if trial % 2 else b""))
+        (tmp_path / target).write_bytes(
+            whole[:at] + (noise + whole[at + 12 :] if trial % 2 else b"")
+        )
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", us.UnswitchWarning)
@@ -152,7 +172,9 @@ def test_a_stan_run_cut_short(tmp_path):
     last = [i for i, line in enumerate(lines) if line[:1] == "-"][200]
     (tmp_path / "chain_2.csv").write_text("\n".join(lines[: last + 1])[:-3])
     result = us.relabel(tmp_path / "chain_*.csv")
-    assert result.verdict == "resolved" and "chain_2.csv has only 200 draws" in repr(result).replace("\n  ", " ")
+    assert result.verdict == "resolved" and "chain_2.csv has only 200 draws" in repr(
+        result
+    ).replace("\n  ", " ")
     assert result.source.groups["posterior"].equals(whole.isel(draw=slice(200)))
     (tmp_path / "chain_2.csv").write_text("\n".join(lines[: last - 190]))
     with pytest.raises(us.InputError, match=r"chain_2\.csv has 9 draws"):
@@ -182,4 +204,6 @@ def test_an_input_is_never_overwritten(tmp_path):
 
 def test_a_frame_of_draws():
     frame = pd.read_csv(DATA / "draws/jags_poisson/draws.csv", index_col=0)
-    assert us.relabel(frame.sample(frac=1, random_state=0)).draws.equals(us.relabel(DATA / "draws/jags_poisson/draws.csv").draws)
+    assert us.relabel(frame.sample(frac=1, random_state=0)).draws.equals(
+        us.relabel(DATA / "draws/jags_poisson/draws.csv").draws
+    )

@@ -9,11 +9,17 @@ import unswitch as us
 from unswitch.families import MultivariateNormal
 
 
-@pytest.mark.parametrize(("name", "k"), [("faithful", 2), ("faithful", 3), ("galaxy", 3), ("galaxy", 4), ("acidity", 3)])
-@pytest.mark.parametrize(("ours", "theirs"), [("full", "full"), ("diagonal", "diag"), ("shared", "tied")])
+@pytest.mark.parametrize(
+    ("name", "k"), [("faithful", 2), ("faithful", 3), ("galaxy", 3), ("galaxy", 4), ("acidity", 3)]
+)
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [("full", "full"), ("diagonal", "diag"), ("shared", "tied")]
+)
 def test_the_likelihood_is_at_least_scikit_learns(name, k, ours, theirs):
     y = dataset(name).reshape(len(dataset(name)), -1)
-    peer = GaussianMixture(k, covariance_type=theirs, tol=1e-7, max_iter=2000, random_state=0).fit(y)
+    peer = GaussianMixture(k, covariance_type=theirs, tol=1e-7, max_iter=2000, random_state=0).fit(
+        y
+    )
     fit = us.fit(y, k, MultivariateNormal(ours), rng=0)
     assert fit.converged and not fit.degenerate
     assert fit.log_likelihood >= peer.score(y) * len(y) - 1e-6
@@ -32,8 +38,12 @@ def test_the_fit_is_near_the_truth(name):
 def test_units_and_offsets_change_nothing(scale, offset):
     y = dataset("galaxy")
     plain, moved = us.fit(y, 3, rng=0), us.fit(y * scale + offset, 3, rng=0)
-    assert moved.log_likelihood + len(y) * np.log(scale) == pytest.approx(plain.log_likelihood, abs=1e-4)
-    np.testing.assert_allclose(moved.standard_errors()["mean"] / scale, plain.standard_errors()["mean"], rtol=1e-4)
+    assert moved.log_likelihood + len(y) * np.log(scale) == pytest.approx(
+        plain.log_likelihood, abs=1e-4
+    )
+    np.testing.assert_allclose(
+        moved.standard_errors()["mean"] / scale, plain.standard_errors()["mean"], rtol=1e-4
+    )
 
 
 def test_covariates_with_a_large_offset():

@@ -19,9 +19,13 @@ INDEPENDENT = priors.Independent(mean=3, variance=9, shape=3, scale=4, alpha=2)
 HIERARCHICAL = priors.RichardsonGreen(mean=3, variance=9, shape=3, g=2, h=0.5, alpha=2)
 CONJUGATE = [
     (name, WISHART if "mv" in name else GAMMA if "normal" in name or "regr" in name else prior)
-    for name, prior in (dict.fromkeys(MIXTURES) | {"poisson": {"shape": 2, "rate": 0.4}, "bernoulli": {"a": 2}}).items()
+    for name, prior in (
+        dict.fromkeys(MIXTURES) | {"poisson": {"shape": 2, "rate": 0.4}, "bernoulli": {"a": 2}}
+    ).items()
 ]
-EVERY = CONJUGATE + [(n, p) for n in ("normal", "normal shared") for p in (INDEPENDENT, HIERARCHICAL)]
+EVERY = CONJUGATE + [
+    (n, p) for n in ("normal", "normal shared") for p in (INDEPENDENT, HIERARCHICAL)
+]
 
 
 def small_model(name, prior, n=8):
@@ -30,10 +34,15 @@ def small_model(name, prior, n=8):
 
 
 def from_prior(model, k, count, rng):
-    theta, state = np.ones((count, k, model.layout.size)), np.zeros((count, len(model.belief.hidden)))
+    theta, state = (
+        np.ones((count, k, model.layout.size)),
+        np.zeros((count, len(model.belief.hidden))),
+    )
     nothing, alpha = np.zeros((k, len(model.data.pairs))), np.full(k, model.belief.alpha)
     for point, hidden in zip(theta, state, strict=True):
-        draw_parameters(model.update, nothing, model.data.constants, model.hyper, alpha, point, hidden, rng)
+        draw_parameters(
+            model.update, nothing, model.data.constants, model.hyper, alpha, point, hidden, rng
+        )
     return theta, state
 
 
@@ -43,7 +52,9 @@ def joint_p_value(model, count=1200, overcount=1):
     theta, state = from_prior(model, 2, count, rng)
     measures = np.empty((2, count, model.layout.size + 1))
     for s in range(count):
-        y, _ = us.Mixture.from_rows(model.family, model.outward(theta[s])).draw(model.n, model.observations.x, rng)
+        y, _ = us.Mixture.from_rows(model.family, model.outward(theta[s])).draw(
+            model.n, model.observations.x, rng
+        )
         given = replace(model, observations=Observations(y, model.observations.x))
         vars(given).update(hyper=model.hyper, layout=model.layout, distinct=given.data)
         seen = given.with_rows(np.tile(np.arange(model.n), overcount)) if overcount > 1 else given
@@ -68,26 +79,37 @@ def test_an_update_that_overcounts_fails_the_same_test(name, prior):
 def naive_log_prior(name, prior, values):
     """One component's log prior in the data's units, from SciPy."""
     if name == "normal" and prior.conjugate:
-        mean = stats.norm.logpdf(values["mean"], prior.mean, (values["variance"] / prior.kappa) ** 0.5)
+        mean = stats.norm.logpdf(
+            values["mean"], prior.mean, (values["variance"] / prior.kappa) ** 0.5
+        )
         return mean + stats.invgamma.logpdf(values["variance"], prior.shape, scale=prior.scale)
     if name == "normal":
         mean = stats.norm.logpdf(values["mean"], prior.mean, prior.variance**0.5)
         if prior.hidden:
-            return mean + stats.betaprime.logpdf(values["variance"], prior.g, prior.shape, scale=1 / prior.h)
+            return mean + stats.betaprime.logpdf(
+                values["variance"], prior.g, prior.shape, scale=1 / prior.h
+            )
         return mean + stats.invgamma.logpdf(values["variance"], prior.shape, scale=prior.scale)
     if name == "mvnormal":
-        mean = stats.multivariate_normal.logpdf(values["mean"], prior.mean, values["covariance"] / prior.kappa)
+        mean = stats.multivariate_normal.logpdf(
+            values["mean"], prior.mean, values["covariance"] / prior.kappa
+        )
         return mean + stats.invwishart.logpdf(values["covariance"], prior.df, prior.scale)
     if name == "poisson":
         return stats.gamma.logpdf(values["rate"], prior.shape, scale=1 / prior.rate)
     return stats.beta.logpdf(values["probability"], prior.a, prior.b).sum()
 
 
-@pytest.mark.parametrize(("name", "prior"), [c for c in EVERY if c[0] in ("normal", "mvnormal", "poisson", "bernoulli")])
+@pytest.mark.parametrize(
+    ("name", "prior"), [c for c in EVERY if c[0] in ("normal", "mvnormal", "poisson", "bernoulli")]
+)
 def test_prior_densities_match_scipy(name, prior):
     model = small_model(name, prior)
     theta, state = from_prior(model, 1, 20, np.random.default_rng(1))
-    expected = [naive_log_prior(name, model.belief, model.layout.unflatten(row)) for row in model.outward(theta)[:, 0]]
+    expected = [
+        naive_log_prior(name, model.belief, model.layout.unflatten(row))
+        for row in model.outward(theta)[:, 0]
+    ]
     _, log_volume = np.linalg.slogdet(model.outward_steps(np.eye(model.layout.size)))
     np.testing.assert_allclose(model.log_component_prior(theta, state) - log_volume, expected)
 
@@ -97,7 +119,9 @@ def test_draws_from_the_prior_average_to_the_cluster_marginal(name, prior):
     model = small_model(name, prior)
     theta, _ = from_prior(model, 2, 20_000, np.random.default_rng(2))
     theta[..., 0] = 1
-    seen = (0.01 if "regr" in name else 0.05) * passes.all_statistics(model.data, np.arange(8)[None] % 2, 2)[0]
+    seen = (0.01 if "regr" in name else 0.05) * passes.all_statistics(
+        model.data, np.arange(8)[None] % 2, 2
+    )[0]
     terms = np.einsum("skp,kp->s", model.coefficients(theta), seen)
     exact = model.log_marginal(seen[None])[0]
     ratios = np.exp(terms - exact)

@@ -70,7 +70,10 @@ def finite_differences(mixture, y, x):
         return np.log(naive_terms(us.Mixture.from_rows(mixture.family, rows), y, x).sum(1)).sum()
 
     gradient = np.array([(f(a) - f(-a)) / (2 * a.max()) for a in steps])
-    hessian = [[(f(a + b) - f(a - b) - f(b - a) + f(-a - b)) / (4 * a.max() * b.max()) for a in steps] for b in steps]
+    hessian = [
+        [(f(a + b) - f(a - b) - f(b - a) + f(-a - b)) / (4 * a.max() * b.max()) for a in steps]
+        for b in steps
+    ]
     return basis, gradient, np.array(hessian)
 
 
@@ -125,7 +128,9 @@ def test_missing_information_keeps_its_digits_when_components_are_apart():
     a, b = 0.5 * stats.norm.pdf(grid), 0.5 * stats.norm.pdf(grid - 24)
     exact = np.trapezoid(a * b / (a + b) * grid**2, grid)
     assert exact < 1e-29
-    assert mixture.information("missing").loc["mean[0]", "mean[0]"] == pytest.approx(exact, rel=1e-6, abs=0)
+    assert mixture.information("missing").loc["mean[0]", "mean[0]"] == pytest.approx(
+        exact, rel=1e-6, abs=0
+    )
 
 
 def test_density_is_exact_far_from_the_other_components():
@@ -151,4 +156,6 @@ def test_missing_answers_are_skipped():
 )
 def test_impossible_mixtures_are_named(values, message):
     with pytest.raises(us.InputError, match=message):
-        us.Mixture("normal", **({"weight": [0.5, 0.5], "mean": [0, 1], "variance": [1, 1]} | values))
+        us.Mixture(
+            "normal", **({"weight": [0.5, 0.5], "mean": [0, 1], "variance": [1, 1]} | values)
+        )

@@ -63,7 +63,9 @@ def test_ties_do_not_depend_on_the_incoming_labels():
     assert (pm.assign(np.zeros((1, 5, 5))) == np.arange(5)).all()
 
 
-@pytest.mark.parametrize("kind", ["full", "singular", "scaled", "zero rows", "near diagonal", "diagonal"])
+@pytest.mark.parametrize(
+    "kind", ["full", "singular", "scaled", "zero rows", "near diagonal", "diagonal"]
+)
 @pytest.mark.parametrize(("k", "d"), [(1, 2), (2, 1), (3, 3), (5, 2), (6, 1), (8, 2)])
 def test_quadratic_match_equals_enumeration(kind, k, d):
     rng = np.random.default_rng([k, d, len(kind)])
@@ -88,7 +90,9 @@ def test_quadratic_match_at_large_k(k, kind):
     rng = np.random.default_rng(1)
     reference, mixed = 5 * rng.normal(size=(k, 3)), shuffles(50, k, rng)
     theta = pm.permute(reference + 0.02 * rng.normal(size=(50, k, 3)), mixed)
-    assert (pm.best_match(theta, reference, random_weight(kind, 3 * k, rng)) == pm.invert(mixed)).all()
+    assert (
+        pm.best_match(theta, reference, random_weight(kind, 3 * k, rng)) == pm.invert(mixed)
+    ).all()
 
 
 def test_a_search_that_runs_out_says_so():
@@ -112,8 +116,12 @@ def test_gaussian_sum_equals_enumeration(shared):
     extra, weight = rng.normal(size=(20, shared)), random_weight("full", 10 + shared, rng) / 5
     sums = pm.log_gaussian_sum(theta, reference, weight, shared=extra)
     for s in range(20):
-        delta = np.hstack([(theta[s][every(5)] - reference).reshape(120, -1), np.tile(extra[s], (120, 1))])
-        assert sums[s] == pytest.approx(logsumexp(-0.5 * np.sum(delta @ weight * delta, 1)), abs=1e-8)
+        delta = np.hstack(
+            [(theta[s][every(5)] - reference).reshape(120, -1), np.tile(extra[s], (120, 1))]
+        )
+        assert sums[s] == pytest.approx(
+            logsumexp(-0.5 * np.sum(delta @ weight * delta, 1)), abs=1e-8
+        )
 
 
 @pytest.mark.parametrize("k", range(1, 9))

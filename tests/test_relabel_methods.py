@@ -14,14 +14,21 @@ from unswitch.permutations.algebra import shuffles
 from unswitch.relabelling.methods import METHODS
 
 STAN = DATA / "draws/stan_gmm"
-MODEL = {"family": "normal", "data": STAN / "data.csv", "columns": "y", "parameters": {"weight": "w", "mean": "mu", "sd": "sigma"}}
+MODEL = {
+    "family": "normal",
+    "data": STAN / "data.csv",
+    "columns": "y",
+    "parameters": {"weight": "w", "mean": "mu", "sd": "sigma"},
+}
 APART = us.Mixture("normal", weight=[0.2, 0.3, 0.5], mean=[0, 7, 14], variance=[1, 1, 1])
 CLOSE = us.Mixture("normal", weight=[0.3, 0.7], mean=[0, 1.5], variance=[1, 1])
 
 
 def posterior(mixture, n, **options):
     y, z = mixture.simulate(n, rng=0)
-    return us.sample(y, mixture.k, prior={"alpha": 4}, draws=150, thin=10, allocations=True, rng=0, **options), z
+    return us.sample(
+        y, mixture.k, prior={"alpha": 4}, draws=150, thin=10, allocations=True, rng=0, **options
+    ), z
 
 
 @pytest.fixture(scope="module")
@@ -65,34 +72,50 @@ def test_saved_samples_are_read_with_no_guessing(name, tmp_path):
 
 def test_a_later_format_is_refused(apart):
     tree = apart[0].copy(deep=True)
-    tree["posterior"].attrs["unswitch"] = tree["posterior"].attrs["unswitch"].replace('"format": 1', '"format": 2')
+    tree["posterior"].attrs["unswitch"] = (
+        tree["posterior"].attrs["unswitch"].replace('"format": 1', '"format": 2')
+    )
     with pytest.raises(us.InputError, match="later unswitch"):
         us.relabel(tree)
 
 
 def test_an_overfitted_model_falls_back_on_the_covariance():
-    tree = us.sample(APART.simulate(150, rng=0)[0], 6, prior={"alpha": 0.05}, thin=5, allocations=True, rng=0)
+    tree = us.sample(
+        APART.simulate(150, rng=0)[0], 6, prior={"alpha": 0.05}, thin=5, allocations=True, rng=0
+    )
     assert us.relabel(tree).details["weight"] == "covariance"
     assert us.relabel(tree, method="point_process").details["components"] == 3
 
 
 def test_conditional_means_are_exact(close):
     model = restore_model({name: node.to_dataset() for name, node in close.children.items()})
-    prior, y, z = model.prior, model.observations.y[:, 0], close["posterior"]["allocation"].values[0, :1]
+    prior, y, z = (
+        model.prior,
+        model.observations.y[:, 0],
+        close["posterior"]["allocation"].values[0, :1],
+    )
     found = model.outward(conditional.conditional_means(model, np.ones((1, 2, 3)), z))[0]
     for k, (weight, mean, variance) in enumerate(found):
         own = y[z[0] == k]
         n, kappa = len(own), prior.kappa
-        scale = prior.scale + n * own.var() / 2 + kappa * n / (kappa + n) * (own.mean() - prior.mean) ** 2 / 2
+        scale = (
+            prior.scale
+            + n * own.var() / 2
+            + kappa * n / (kappa + n) * (own.mean() - prior.mean) ** 2 / 2
+        )
         assert weight == pytest.approx((4 + n) / (8 + 60))
         assert mean == pytest.approx((kappa * prior.mean + own.sum()) / (kappa + n))
         assert variance == pytest.approx(scale / (prior.shape + n / 2 - 1))
 
 
 def test_the_variance_splits_and_the_plain_rule_is_optimistic():
-    y, _ = us.Mixture("normal", weight=[0.5, 0.5], mean=[0, 0.5], variance=[1, 1]).simulate(40, rng=1)
+    y, _ = us.Mixture("normal", weight=[0.5, 0.5], mean=[0, 0.5], variance=[1, 1]).simulate(
+        40, rng=1
+    )
     prior = {"alpha": 10, "kappa": 1, "shape": 20, "scale": 20}
-    table = us.relabel(us.sample(y, 2, prior=prior, allocations=True, rng=0), method="latent").variance_split()
+    table = us.relabel(
+        us.sample(y, 2, prior=prior, allocations=True, rng=0), method="latent"
+    ).variance_split()
     np.testing.assert_allclose(table["within"] + table["between"], table["latent"], rtol=0.08)
     assert table["optimism"].mean() > 0.03
 
@@ -100,16 +123,31 @@ def test_the_variance_splits_and_the_plain_rule_is_optimistic():
 def test_minor_modes_are_counted():
     assert us.relabel(STAN / "chain_*.csv", method="modes", **MODEL).details["minor_share"] == 0
     stuck = DATA / "draws/stan_stuck"
-    result = us.relabel(stuck / "chain_*.csv", method="modes", **MODEL | {"data": stuck / "data.csv"})
+    result = us.relabel(
+        stuck / "chain_*.csv", method="modes", **MODEL | {"data": stuck / "data.csv"}
+    )
     assert result.details["minor_share"] == 0.25
 
 
 def test_the_density_estimate_is_nearest_the_predictive_density(close):
     grid, values = np.linspace(-8, 9, 800), close["posterior"].to_dataset()
-    predictive = (values["weight"].values * stats.norm.pdf(grid[:, None, None, None], values["mean"], np.sqrt(values["variance"]))).sum(3).mean((1, 2))
-    means = {name: v.mean(("chain", "draw")).values for name, v in us.relabel(close).draws["posterior"].items() if name != "allocation"}
+    predictive = (
+        (
+            values["weight"].values
+            * stats.norm.pdf(grid[:, None, None, None], values["mean"], np.sqrt(values["variance"]))
+        )
+        .sum(3)
+        .mean((1, 2))
+    )
+    means = {
+        name: v.mean(("chain", "draw")).values
+        for name, v in us.relabel(close).draws["posterior"].items()
+        if name != "allocation"
+    }
     estimate = us.relabel(close, method="density").details["estimate"]
-    found, plain = (predictive @ us.Mixture("normal", **p).log_density(grid) for p in (estimate, means))
+    found, plain = (
+        predictive @ us.Mixture("normal", **p).log_density(grid) for p in (estimate, means)
+    )
     assert found > plain
 
 
@@ -118,28 +156,46 @@ def test_probabilities_come_from_four_sources():
     y = np.loadtxt(STAN / "data.csv", skiprows=1, delimiter=",", usecols=0)
 
     def function(draws):
-        terms = draws["w"][:, None] * stats.norm.pdf(y[:, None], draws["mu"][:, None], draws["sigma"][:, None])
+        terms = draws["w"][:, None] * stats.norm.pdf(
+            y[:, None], draws["mu"][:, None], draws["sigma"][:, None]
+        )
         return terms / terms.sum(axis=2, keepdims=True)
 
     raw = us.relabel(files, components={}).draws["posterior"]
-    array = function({name: raw[name].values.reshape(-1, 3) for name in ("w", "mu", "sigma")}).reshape(4, 250, 200, 3)
-    results = [us.relabel(files, method="stephens", **given) for given in (MODEL, {"probabilities": function}, {"probabilities": array})]
+    array = function(
+        {name: raw[name].values.reshape(-1, 3) for name in ("w", "mu", "sigma")}
+    ).reshape(4, 250, 200, 3)
+    results = [
+        us.relabel(files, method="stephens", **given)
+        for given in (MODEL, {"probabilities": function}, {"probabilities": array})
+    ]
     for result in results:
         assert (result.permutations == us.relabel(files).permutations).all()
         assert result.details["objective"] == pytest.approx(results[0].details["objective"])
-    assert us.relabel(files, method="stephens", probabilities="resp").permutations.shape == (4, 250, 3)
+    assert us.relabel(files, method="stephens", probabilities="resp").permutations.shape == (
+        4,
+        250,
+        3,
+    )
 
 
 def test_order_and_pivot_take_the_callers_order(apart):
     by_weight = us.relabel(apart[0], method="order", by="variance").draws["posterior"]
     assert (by_weight["variance"].diff("component") >= 0).all()
-    pivoted = us.relabel(apart[0], method="pivot", reference={"mean": [7, 14, 0]}).draws["posterior"]
+    pivoted = us.relabel(apart[0], method="pivot", reference={"mean": [7, 14, 0]}).draws[
+        "posterior"
+    ]
     np.testing.assert_allclose(pivoted["mean"].mean(("chain", "draw")), [7, 14, 0], atol=0.6)
 
 
 @pytest.mark.parametrize(
     ("method", "message"),
-    [("stephens", "probabilities="), ("ecr", "labels="), ("latent", "family="), ("modes", "family=")],
+    [
+        ("stephens", "probabilities="),
+        ("ecr", "labels="),
+        ("latent", "family="),
+        ("modes", "family="),
+    ],
 )
 def test_a_rule_names_the_input_that_it_lacks(method, message):
     with pytest.raises(us.InputError, match=f"'{method}' needs .*{message}"):

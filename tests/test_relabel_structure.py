@@ -16,7 +16,9 @@ def rng():
     return np.random.default_rng(0)
 
 
-@pytest.mark.parametrize("scenario", scenarios.SEPARATE + scenarios.OVERLAPPING + scenarios.STILL + scenarios.BROKEN)
+@pytest.mark.parametrize(
+    "scenario", scenarios.SEPARATE + scenarios.OVERLAPPING + scenarios.STILL + scenarios.BROKEN
+)
 @pytest.mark.parametrize("seed", [0, 1])
 def test_scenarios(scenario, seed):
     assert outcome(scenario, seed) == "right"
@@ -25,7 +27,10 @@ def test_scenarios(scenario, seed):
 def test_shuffled_overlapping_draws_are_relabelled():
     case = np.load(DATA / "conformance/case_overlapping.npz")
     for chains in (1, 2):
-        draws = {name: case[name].reshape(chains, 300 // chains, -1) for name in ("weight", "mean", "variance", "z")}
+        draws = {
+            name: case[name].reshape(chains, 300 // chains, -1)
+            for name in ("weight", "mean", "variance", "z")
+        }
         result = us.relabel(draws)
         assert result.verdict != "unswitched" and result.confusable
         assert (set(result.components), result.labels) == ({"weight", "mean", "variance"}, {"z": 0})
@@ -35,24 +40,33 @@ def test_units_labels_and_the_order_of_variables_change_nothing(rng):
     truth = mixture(rng, 4, gap=3)
     first = us.relabel(switched(truth, free(rng, 4))[0])
     other = switched(truth, free(rng, 4))[0]
-    second = us.relabel({"w": other["w"], "sigma": 1e-8 * other["sigma"], "mu": 1e5 * other["mu"] + 1e9})
+    second = us.relabel(
+        {"w": other["w"], "sigma": 1e-8 * other["sigma"], "mu": 1e5 * other["mu"] + 1e9}
+    )
     assert (first.draws["w"] == second.draws["w"]).all()
     assert (np.diff(first.draws["mu"].mean(axis=(0, 1))) > 0).all()
 
 
 def equal_variances(rng):
-    return switched({"mu": 9 * np.arange(3) + noise(rng, 3), "sigma": np.exp(0.1 * noise(rng, 3))}, by_chain(rng, 3))[0]
+    return switched(
+        {"mu": 9 * np.arange(3) + noise(rng, 3), "sigma": np.exp(0.1 * noise(rng, 3))},
+        by_chain(rng, 3),
+    )[0]
 
 
 def test_equal_variances_are_asked_about_unless_something_shows_their_axis(rng):
     draws = equal_variances(rng)
     with pytest.raises(us.AmbiguousError, match=r"'sigma'.*components=\{'mu': 0, 'sigma': 0\}"):
         us.relabel(draws)
-    named = xr.Dataset({name: (("chain", "draw", "group"), values) for name, values in draws.items()})
+    named = xr.Dataset(
+        {name: (("chain", "draw", "group"), values) for name, values in draws.items()}
+    )
     related = draws | {"sigma": draws["sigma"] * np.exp(0.1 * ((draws["mu"] + 4.5) % 9 - 4.5))}
     for given, components in ((named, None), (related, None), (draws, ["mu", "sigma"])):
         result = us.relabel(given, components)
-        before, after = (stats.norm.pdf(4, d["mu"], d["sigma"]).sum(axis=2) for d in (given, result.draws))
+        before, after = (
+            stats.norm.pdf(4, d["mu"], d["sigma"]).sum(axis=2) for d in (given, result.draws)
+        )
         assert result.verdict == "resolved"
         np.testing.assert_allclose(before, after)
 
@@ -84,7 +98,10 @@ def test_stated_components_that_never_switch_stay_as_they_are(rng):
 
 
 def test_one_chain_is_judged_by_its_halves(rng):
-    draws = {name: v.reshape(1, C * N, 3) for name, v in switched(mixture(rng), by_chain(rng, 3))[0].items()}
+    draws = {
+        name: v.reshape(1, C * N, 3)
+        for name, v in switched(mixture(rng), by_chain(rng, 3))[0].items()
+    }
     result = us.relabel(draws)
     assert result.verdict == "resolved" and "halves" in result.statements()[0]
     assert result.summary()["r_hat"].max() < 1.01
@@ -115,10 +132,16 @@ def test_stated_logits_and_sticks_keep_their_weights(rng, width):
     w = draws["w"]
     logits = np.log(w / w[..., [1]])
     draws["eta"] = logits if width == 4 else np.delete(logits, 1, axis=2)
-    draws["v"] = (0.9 * w / (1 - 0.9 * (w.cumsum(-1) - w)) if width == 4 else (w / (1 - w.cumsum(-1) + w))[..., :3])
+    draws["v"] = (
+        0.9 * w / (1 - 0.9 * (w.cumsum(-1) - w))
+        if width == 4
+        else (w / (1 - w.cumsum(-1) + w))[..., :3]
+    )
     after = us.relabel(draws, ["mu", "sigma", "w"], logits={"eta": 1}, sticks="v").draws
     expected = np.log(after["w"] / after["w"][..., [1]])
-    np.testing.assert_allclose(after["eta"], expected if width == 4 else np.delete(expected, 1, axis=2), atol=1e-12)
+    np.testing.assert_allclose(
+        after["eta"], expected if width == 4 else np.delete(expected, 1, axis=2), atol=1e-12
+    )
     pieces = scenarios.weights_of("v", after["v"].reshape(C * N, -1))[:, :4]
     np.testing.assert_allclose(pieces, after["w"].reshape(-1, 4) * (0.9 if width == 4 else 1))
 
@@ -137,7 +160,9 @@ def test_an_angle_that_wraps_is_one_component(rng, components):
     np.testing.assert_allclose(result.summary()["sd"], 8, rtol=0.1)
 
 
-@pytest.mark.parametrize("names", [("weight", "mean", "variance", "z"), ("weight", "mean", "variance")])
+@pytest.mark.parametrize(
+    "names", [("weight", "mean", "variance", "z"), ("weight", "mean", "variance")]
+)
 def test_empty_components_come_last(names):
     case = np.load(DATA / "conformance/case_overfitted.npz")
     after = us.relabel({name: case[name][None] for name in names}).draws
@@ -146,7 +171,9 @@ def test_empty_components_come_last(names):
 
 
 def test_labels_alone(rng):
-    z = switched({"z": np.tile(np.repeat([0, 1, 2], [9, 5, 2]), (C, N, 1))}, free(rng, 3), labels={"z": 0})
+    z = switched(
+        {"z": np.tile(np.repeat([0, 1, 2], [9, 5, 2]), (C, N, 1))}, free(rng, 3), labels={"z": 0}
+    )
     assert (us.relabel(z[0], labels={"z": 0}).draws["z"] == z[1]["z"]).all()
 
 

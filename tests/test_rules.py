@@ -21,9 +21,17 @@ class Case:
 
     def __init__(self, name, perms=None):
         self.stored = dict(np.load(DATA / "conformance" / f"case_{name}.npz"))
-        self.y, self.z, self.best = self.stored["y"], self.stored["z"], int(self.stored["pivot_index"])
+        self.y, self.z, self.best = (
+            self.stored["y"],
+            self.stored["z"],
+            int(self.stored["pivot_index"]),
+        )
         self.theta = np.stack([self.stored[key] for key in ("mean", "variance", "weight")], axis=2)
-        self.k, self.reference, self.pivot = self.theta.shape[1], self.theta[self.best], self.z[self.best]
+        self.k, self.reference, self.pivot = (
+            self.theta.shape[1],
+            self.theta[self.best],
+            self.z[self.best],
+        )
         if perms is not None:
             self.theta, self.z = permute(self.theta, perms), relabel_values(self.z, perms)
 
@@ -72,7 +80,9 @@ def test_shuffling_changes_nothing_and_a_second_pass_is_no_worse(name, rule):
         other = Case(name, perms)
         again = RULES[rule](other)
         assert again.objective == pytest.approx(first.objective, rel=1e-6)
-        assert same_up_to_one_permutation(permute(case.theta, first.permutations), permute(other.theta, again.permutations))
+        assert same_up_to_one_permutation(
+            permute(case.theta, first.permutations), permute(other.theta, again.permutations)
+        )
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -90,13 +100,17 @@ def test_rules_with_a_given_centre_reach_the_objective_of_r(name):
     found = {
         "pra": rules.pivot(case.theta, case.reference, distance="raw"),
         "ecr": rules.ecr(case.z, case.pivot, k=case.k),
-        "data_based": rules.data_based(case.z, case.y, centres=r["data_based_centre"], scales=r["data_based_scale"]),
+        "data_based": rules.data_based(
+            case.z, case.y, centres=r["data_based_centre"], scales=r["data_based_scale"]
+        ),
     }
     for method, labelling in found.items():
         assert labelling.objective == pytest.approx(r[f"objective_{method}"], rel=1e-9)
         unique = r[f"unique_{method}"]
         assert (labelling.permutations[unique] == r[f"perm_{method}"][unique]).all()
-    assert (relabel_values(case.z, found["ecr"].permutations) != case.pivot).sum() == found["ecr"].objective
+    assert (relabel_values(case.z, found["ecr"].permutations) != case.pivot).sum() == found[
+        "ecr"
+    ].objective
 
 
 @every_case
@@ -110,7 +124,11 @@ def test_iterative_rules_are_no_worse_than_r(name):
 
     found = rules.ecr_iterative_1(case.z, k=case.k)
     z = relabel_values(case.z, found.permutations)
-    assert found.objective == (z != stats.mode(z).mode).sum() <= case.stored["objective_ecr_iterative_1"]
+    assert (
+        found.objective
+        == (z != stats.mode(z).mode).sum()
+        <= case.stored["objective_ecr_iterative_1"]
+    )
 
     found = rules.ecr_iterative_2(case.z, case.p)
     pivot = permute(case.p, found.permutations, (1,)).mean(axis=0).argmax(axis=1)
@@ -120,7 +138,9 @@ def test_iterative_rules_are_no_worse_than_r(name):
 
 def test_ecr_breaks_ties_by_the_partition_alone():
     case, other = Case("overfitted"), Case("overfitted", shuffles(300, 6, np.random.default_rng(1)))
-    first, second = (relabel_values(c.z, rules.ecr(c.z, case.pivot, k=6).permutations) for c in (case, other))
+    first, second = (
+        relabel_values(c.z, rules.ecr(c.z, case.pivot, k=6).permutations) for c in (case, other)
+    )
     assert (first == second).all()
     assert (rules.ecr(first, case.pivot, k=6).permutations == np.arange(6)).all()
 
@@ -129,14 +149,18 @@ def test_ecr_breaks_ties_by_the_partition_alone():
 @every_case
 def test_units_do_not_matter(name, rule):
     case, moved = Case(name), Case(name)
-    moved.theta, moved.reference = (v * [1e6, 1e-5, 100] + [3e7, 0, 1] for v in (case.theta, case.reference))
+    moved.theta, moved.reference = (
+        v * [1e6, 1e-5, 100] + [3e7, 0, 1] for v in (case.theta, case.reference)
+    )
     assert (RULES[rule](case).permutations == RULES[rule](moved).permutations).all()
 
 
 def test_margins_equal_enumeration():
     case = Case("overlapping")
     found = rules.pivot(case.theta, case.reference, distance="raw", margins=True)
-    costs = np.sum((case.theta[:, list(itertools.permutations(range(4)))] - case.reference) ** 2, axis=(2, 3))
+    costs = np.sum(
+        (case.theta[:, list(itertools.permutations(range(4)))] - case.reference) ** 2, axis=(2, 3)
+    )
     np.testing.assert_allclose(found.margins, np.diff(np.sort(costs)[:, :2])[:, 0], atol=1e-9)
 
 
@@ -145,13 +169,21 @@ def test_wide_components_take_the_other_cost_kernel(dtype):
     rng = np.random.default_rng(2)
     theta, reference = rng.normal(size=(50, 4, 37)).astype(dtype), rng.normal(size=(4, 37))
     costs = np.sum((theta[:, list(itertools.permutations(range(4)))] - reference) ** 2, axis=(2, 3))
-    assert rules.pivot(theta, reference, distance="raw").objective == pytest.approx(costs.min(axis=1).sum())
+    assert rules.pivot(theta, reference, distance="raw").objective == pytest.approx(
+        costs.min(axis=1).sum()
+    )
 
 
 def test_values_of_empty_components_do_not_steer_the_match():
     case = Case("overfitted")
-    junk = np.where(case.occupied[..., None], case.theta, 50 * np.random.default_rng(3).standard_cauchy(case.theta.shape))
-    first, second = (rules.bayes(theta, occupied=case.occupied).permutations for theta in (case.theta, junk))
+    junk = np.where(
+        case.occupied[..., None],
+        case.theta,
+        50 * np.random.default_rng(3).standard_cauchy(case.theta.shape),
+    )
+    first, second = (
+        rules.bayes(theta, occupied=case.occupied).permutations for theta in (case.theta, junk)
+    )
     assert (relabel_values(case.z, first) == relabel_values(case.z, second)).all()
 
 
@@ -162,7 +194,9 @@ def test_probabilistic_marginals_equal_enumeration():
     assert found.converged
     for s in range(0, 300, 30):
         logs = terms[np.arange(80), np.argsort(perms)[:, case.z[s]]].sum(axis=1)
-        expected = [np.bincount(perms[:, slot], np.exp(logs - logsumexp(logs))) for slot in range(4)]
+        expected = [
+            np.bincount(perms[:, slot], np.exp(logs - logsumexp(logs))) for slot in range(4)
+        ]
         np.testing.assert_allclose(found.marginals[s], expected, atol=1e-9)
 
 
@@ -186,7 +220,10 @@ def test_the_point_set_estimate_of_a_gaussian_posterior_is_its_mean():
 def test_probabilities_from_a_family_or_a_function_are_never_all_held():
     case = Case("overlapping")
     parameters = {name: case.stored[name] for name in ("weight", "mean", "variance")}
-    sources = [rules.Probabilities.of_family("normal", case.y, parameters), rules.Probabilities.of_function(lambda rows: case.p[rows], 300)]
+    sources = [
+        rules.Probabilities.of_family("normal", case.y, parameters),
+        rules.Probabilities.of_function(lambda rows: case.p[rows], 300),
+    ]
     for source in sources:
         assert rules.stephens(source).objective == pytest.approx(rules.stephens(case.p).objective)
     many = {name: np.tile(values, (10, 1)) for name, values in parameters.items()}
@@ -200,7 +237,9 @@ def test_probabilities_from_a_family_or_a_function_are_never_all_held():
 def test_a_constant_column_is_ignored():
     case = Case("separated")
     wide = np.column_stack([case.y, np.full(60, 0.1)])
-    assert (rules.data_based(case.z, wide).permutations == rules.data_based(case.z, case.y).permutations).all()
+    assert (
+        rules.data_based(case.z, wide).permutations == rules.data_based(case.z, case.y).permutations
+    ).all()
 
 
 @pytest.mark.parametrize(

@@ -26,8 +26,12 @@ def test_no_scheme_beats_the_risk_based_one(overlapping):
     assert overlapping.estimates["mean"].dims == ("scheme", "replicate", "component")
     # The same loss, from the public information matrix and estimates alone.
     found = overlapping.estimates.sel(scheme="order")
-    steps = np.column_stack([found["weight"][:, 0] - 0.3, found["mean"] - OVERLAPPING.mean, found["variance"] - 1])
-    assert 200 * np.mean(np.sum(steps @ OVERLAPPING.information().to_numpy() * steps, axis=1)) == pytest.approx(losses["order"])
+    steps = np.column_stack(
+        [found["weight"][:, 0] - 0.3, found["mean"] - OVERLAPPING.mean, found["variance"] - 1]
+    )
+    assert 200 * np.mean(
+        np.sum(steps @ OVERLAPPING.information().to_numpy() * steps, axis=1)
+    ) == pytest.approx(losses["order"])
     assert "best-case assignment" in repr(overlapping).replace("\n  ", " ")
 
 
@@ -42,28 +46,41 @@ def test_ordering_and_risk_are_optimistic_and_latent_labels_are_not():
 
 
 def test_alpha_is_the_chance_that_latent_and_risk_agree(overlapping):
-    assert overlapping.counts()["alpha"].iloc[0] == pytest.approx(overlapping.agreement().loc["risk", "latent"], abs=0.04)
+    assert overlapping.counts()["alpha"].iloc[0] == pytest.approx(
+        overlapping.agreement().loc["risk", "latent"], abs=0.04
+    )
 
 
 def test_latent_labels_follow_the_true_allocations():
-    assert us.study(OVERLAPPING, 200, 4000, ["latent", "allocation"], rng=0).agreement().iloc[0, 1] >= 0.98
+    assert (
+        us.study(OVERLAPPING, 200, 4000, ["latent", "allocation"], rng=0).agreement().iloc[0, 1]
+        >= 0.98
+    )
 
 
 @pytest.mark.parametrize(
     ("truth", "scheme"),
     [
         (us.Mixture("normal", weight=[0.5, 0.5], mean=[0, 4], variance=[1, 1]), "weight"),
-        (us.Mixture("mvnormal", weight=[0.4, 0.6], mean=[[0, 0], [0, 4]], covariance=np.eye(2)), "dictionary"),
+        (
+            us.Mixture("mvnormal", weight=[0.4, 0.6], mean=[[0, 0], [0, 4]], covariance=np.eye(2)),
+            "dictionary",
+        ),
     ],
 )
 def test_sorting_stays_inconsistent_at_a_tie_while_risk_and_latent_are_efficient(truth, scheme):
     found = us.study(truth, 3000, 400, [scheme, "risk", "latent"], rng=0)
     table, risks = found.summary(), found.risks()
-    assert 0.4 < found.agreement().loc[scheme, "risk"] < 0.6 and risks.loc[scheme, "chi2_distance"] > 0.4
+    assert (
+        0.4 < found.agreement().loc[scheme, "risk"] < 0.6
+        and risks.loc[scheme, "chi2_distance"] > 0.4
+    )
     for efficient in ("risk", "latent"):
         own = table.loc[efficient]
         assert (np.abs(own["sd"] - own["asymptotic_sd"]) < 4 * own["sd_mcse"]).all()
-        assert (np.abs(own["coverage"] - 0.95) < 0.045).all() and risks.loc[efficient, "chi2_distance"] < 0.09
+        assert (np.abs(own["coverage"] - 0.95) < 0.045).all() and risks.loc[
+            efficient, "chi2_distance"
+        ] < 0.09
         np.testing.assert_allclose(own["complete_sd"], own["complete_asymptotic_sd"], rtol=0.15)
 
 
@@ -93,15 +110,24 @@ def test_far_components_never_swap():
 
 
 def test_twelve_components():
-    truth = us.Mixture("normal", weight=[1 / 12] * 12, mean=8.0 * np.arange(12)[::-1], variance=[1] * 12)
+    truth = us.Mixture(
+        "normal", weight=[1 / 12] * 12, mean=8.0 * np.arange(12)[::-1], variance=[1] * 12
+    )
     found = us.study(truth, 600, 20, "all", rng=0)
-    assert np.abs(found.estimates["mean"].drop_sel(scheme="weight").median("replicate") - truth.mean).max() < 0.3
+    assert (
+        np.abs(
+            found.estimates["mean"].drop_sel(scheme="weight").median("replicate") - truth.mean
+        ).max()
+        < 0.3
+    )
 
 
 @pytest.mark.parametrize("name", MIXTURES)
 def test_every_family(name):
     truth = MIXTURES[name]
-    table = us.study(truth, 1500, 60, ["risk", "allocation"], x=covariates(truth, 50), rng=0).summary()
+    table = us.study(
+        truth, 1500, 60, ["risk", "allocation"], x=covariates(truth, 50), rng=0
+    ).summary()
     assert (np.abs(table["bias"]) < 5 * table["bias_mcse"]).all()
     np.testing.assert_allclose(table["mean_se"], table["asymptotic_sd"], rtol=0.15)
 
@@ -117,7 +143,10 @@ def test_a_grid():
 
 def test_label_free_risks_match_scipy(overlapping):
     found = overlapping.estimates.isel(scheme=0)
-    distances = [stats.wasserstein_distance(m, [0, 1], w, [0.3, 0.7]) for m, w in zip(found["mean"].values, found["weight"].values, strict=True)]
+    distances = [
+        stats.wasserstein_distance(m, [0, 1], w, [0.3, 0.7])
+        for m, w in zip(found["mean"].values, found["weight"].values, strict=True)
+    ]
     row = overlapping.label_free().loc["mean[k]"]
     assert row["wasserstein"] == pytest.approx(np.mean(distances))
     assert row["mean_mse"] == pytest.approx(1.21 / 200, rel=0.2)
@@ -125,18 +154,30 @@ def test_label_free_risks_match_scipy(overlapping):
 
 def test_a_weight_or_a_loss_of_ones_own():
     means_only = np.diag([0, 1, 0, 0, 1, 0])
-    for own in ({"weight": means_only}, {"loss": lambda estimate, truth: (estimate - truth)[..., 1] ** 2}):
-        assert us.study(OVERLAPPING, 100, 100, ["order", "risk"], rng=0, **own).agreement().iloc[0, 1] == 1
+    for own in (
+        {"weight": means_only},
+        {"loss": lambda estimate, truth: (estimate - truth)[..., 1] ** 2},
+    ):
+        assert (
+            us.study(OVERLAPPING, 100, 100, ["order", "risk"], rng=0, **own).agreement().iloc[0, 1]
+            == 1
+        )
 
 
 def scikit_learn(y, k, rng):
-    return GaussianMixture(k, tol=1e-10, reg_covar=0, max_iter=1000, random_state=rng.integers(2**31)).fit(y[:, None])
+    return GaussianMixture(
+        k, tol=1e-10, reg_covar=0, max_iter=1000, random_state=rng.integers(2**31)
+    ).fit(y[:, None])
 
 
 def test_another_fitter_sees_the_same_replicates():
-    ours, theirs = (us.study(APART, 300, 12, "risk", fitter=fitter, rng=0) for fitter in (None, scikit_learn))
+    ours, theirs = (
+        us.study(APART, 300, 12, "risk", fitter=fitter, rng=0) for fitter in (None, scikit_learn)
+    )
     np.testing.assert_allclose(ours.estimates["mean"], theirs.estimates["mean"], atol=1e-3)
-    np.testing.assert_allclose(ours.standard_errors["mean"], theirs.standard_errors["mean"], rtol=1e-2)
+    np.testing.assert_allclose(
+        ours.standard_errors["mean"], theirs.standard_errors["mean"], rtol=1e-2
+    )
 
 
 def test_troubled_replicates_are_counted_and_kept():
@@ -149,7 +190,9 @@ def test_troubled_replicates_are_counted_and_kept():
     counts, flags = found.counts().iloc[0], found.replicates
     assert min(counts[["failed", "unconverged", "empty_component"]]) > 10
     assert (found.estimates["mean"].isnull().any(("scheme", "component")) == flags["failed"]).all()
-    assert set(flags["error"].values[flags["failed"]]) == {"RuntimeError: no luck"} and "no luck" in repr(found)
+    assert set(flags["error"].values[flags["failed"]]) == {
+        "RuntimeError: no luck"
+    } and "no luck" in repr(found)
     assert found.summary().loc[("risk", "mean[1]"), "mean_se"] == 0.25
     assert us.study(APART, 5, 100, rng=0).counts()["degenerate"].iloc[0] > 0
     assert "200 failed" in repr(us.study(APART, 5, 200, fitter=lambda y, k, rng: None, rng=0))
@@ -159,7 +202,11 @@ def test_troubled_replicates_are_counted_and_kept():
 @pytest.mark.parametrize("name", ["normal shared", "mvnormal", "bernoulli", "regression"])
 def test_the_bootstrap_agrees_with_the_information(name, kind):
     mixture, y, _, x = simulated(name, 1200)
-    y = np.where(np.random.default_rng(0).random(y.shape) < 0.3, np.nan, y) if name == "bernoulli" else y
+    y = (
+        np.where(np.random.default_rng(0).random(y.shape) < 0.3, np.nan, y)
+        if name == "bernoulli"
+        else y
+    )
     fit = us.fit(y, 2, mixture.family, x=x, rng=0)
     found = us.bootstrap(fit, 400, ["risk", "latent"], kind=kind, rng=0)
     table = found.summary().loc["risk"]
@@ -176,7 +223,13 @@ def test_an_ambiguous_bootstrap_says_so():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"schemes": ["risc"]}, "Did you mean 'risk'"), ({"n": 1}, "fewer than"), ({"replicates": 0}, "replicates"), ({"level": 95}, "level"), ({"executor": 4}, "executor")],
+    [
+        ({"schemes": ["risc"]}, "Did you mean 'risk'"),
+        ({"n": 1}, "fewer than"),
+        ({"replicates": 0}, "replicates"),
+        ({"level": 95}, "level"),
+        ({"executor": 4}, "executor"),
+    ],
 )
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(us.InputError, match=message):

@@ -11,33 +11,33 @@ if TYPE_CHECKING:
     from unswitch import priors as priors
     from unswitch import rules as rules
     from unswitch.core.errors import AmbiguousError as AmbiguousError
-    from unswitch.studies.result import Bootstrap as Bootstrap
+    from unswitch.core.errors import InputError as InputError
+    from unswitch.core.errors import LimitError as LimitError
+    from unswitch.core.errors import UnswitchWarning as UnswitchWarning
+    from unswitch.marginal.foreign import evidence_from_draws as evidence_from_draws
+    from unswitch.marginal.interface import choose_k as choose_k
+    from unswitch.marginal.interface import evidence as evidence
+    from unswitch.marginal.interface import gibbs_proposal as gibbs_proposal
     from unswitch.marginal.result import Choice as Choice
     from unswitch.marginal.result import Evidence as Evidence
     from unswitch.mixtures.estimation import Fit as Fit
-    from unswitch.core.errors import InputError as InputError
-    from unswitch.core.errors import LimitError as LimitError
-    from unswitch.mixtures.mixture import Mixture as Mixture
-    from unswitch.relabelling.result import Relabelled as Relabelled
-    from unswitch.studies.result import Study as Study
-    from unswitch.core.errors import UnswitchWarning as UnswitchWarning
-    from unswitch.studies.alignment import align as align
-    from unswitch.samplers.adaptive import amor as amor
-    from unswitch.samplers.independent import block_imh as block_imh
-    from unswitch.studies.resampling import bootstrap as bootstrap
-    from unswitch.marginal.interface import choose_k as choose_k
-    from unswitch.relabelling.comparison import compare_rules as compare_rules
-    from unswitch.marginal.interface import evidence as evidence
-    from unswitch.marginal.foreign import evidence_from_draws as evidence_from_draws
     from unswitch.mixtures.estimation import fit as fit
-    from unswitch.marginal.interface import gibbs_proposal as gibbs_proposal
-    from unswitch.samplers.builtin_target import mixture_target as mixture_target
+    from unswitch.mixtures.mixture import Mixture as Mixture
+    from unswitch.relabelling.comparison import compare_rules as compare_rules
     from unswitch.relabelling.pipeline import relabel as relabel
+    from unswitch.relabelling.result import Relabelled as Relabelled
+    from unswitch.samplers.adaptive import amor as amor
+    from unswitch.samplers.builtin_target import mixture_target as mixture_target
     from unswitch.samplers.gibbs import sample as sample
+    from unswitch.samplers.independent import block_imh as block_imh
+    from unswitch.studies.alignment import align as align
+    from unswitch.studies.resampling import bootstrap as bootstrap
+    from unswitch.studies.result import Bootstrap as Bootstrap
+    from unswitch.studies.result import Study as Study
     from unswitch.studies.simulation import study as study
 
 # Names are imported when first used, because Numba and xarray take a second to load.
-_MODULES = ('families', 'permutations', 'priors', 'rules')
+_MODULES = ("families", "permutations", "priors", "rules")
 _HOMES = {
     "AmbiguousError": "core.errors",
     "Bootstrap": "studies.result",

@@ -52,7 +52,9 @@ def lean(function: F) -> F:
 
 def reduction(function: F) -> F:
     """A lean kernel whose sums may be reordered, so that they use vector instructions."""
-    return cast(F, _compile(numba.njit, function, nogil=True, _nrt=False, fastmath={"contract", "reassoc"}))
+    return cast(
+        F, _compile(numba.njit, function, nogil=True, _nrt=False, fastmath={"contract", "reassoc"})
+    )
 
 
 def inline(function: F) -> F:

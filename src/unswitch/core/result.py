@@ -62,6 +62,10 @@ class Result:
         """The main figure."""
         raise NotImplementedError
 
+    def figures(self) -> dict[str, Figure]:
+        """Every figure by its title."""
+        return {"Figure": self.plot()}
+
     def facts(self) -> dict[str, Any]:
         """The headline values, for programs."""
         return {}
@@ -79,10 +83,14 @@ class Result:
             title.lower().replace(" ", "_"): table.reset_index().to_dict("records")
             for title, table in self.tables().items()
         }
-        return plain(self.facts() | {"messages": self.statements(), "settings": self.settings()} | tables)
+        return plain(
+            self.facts() | {"messages": self.statements(), "settings": self.settings()} | tables
+        )
 
     def __repr__(self) -> str:
-        parts = ["\n".join(textwrap.fill(s, 100, subsequent_indent="  ") for s in self.statements())]
+        parts = [
+            "\n".join(textwrap.fill(s, 100, subsequent_indent="  ") for s in self.statements())
+        ]
         for title, table in self.tables(PRINTED_ROWS).items():
             more = f"\n(the first {PRINTED_ROWS} rows)" if len(table) > PRINTED_ROWS else ""
             parts.append(f"{title}\n{formatted(table, PRINTED_ROWS).to_string()}{more}")
@@ -93,5 +101,8 @@ class Result:
         parts = [f"<p><strong>{verdict}</strong></p>", *(f"<p>{line}</p>" for line in rest)]
         for title, table in self.tables(PRINTED_ROWS).items():
             more = f" (the first {PRINTED_ROWS} rows)" if len(table) > PRINTED_ROWS else ""
-            parts += [f"<p><em>{html.escape(title)}{more}</em></p>", formatted(table, PRINTED_ROWS).to_html()]
+            parts += [
+                f"<p><em>{html.escape(title)}{more}</em></p>",
+                formatted(table, PRINTED_ROWS).to_html(),
+            ]
         return "\n".join(parts)

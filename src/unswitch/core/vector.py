@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from unswitch.core.compiled import inline, kernel, reduction, lean
+from unswitch.core.compiled import inline, lean, reduction
 from unswitch.core.errors import Array
 
 _EXP_TERMS = tuple(1.0 / math.factorial(i) for i in range(12, -1, -1))
@@ -82,7 +82,11 @@ def add_inner_products(a: Array, b: Array, width: int, out: Array) -> None:
     for r0 in range(0, rows, 2):
         r1 = min(r0 + 1, rows - 1)
         for c0 in range(0, columns, 4):
-            c1, c2, c3 = min(c0 + 1, columns - 1), min(c0 + 2, columns - 1), min(c0 + 3, columns - 1)
+            c1, c2, c3 = (
+                min(c0 + 1, columns - 1),
+                min(c0 + 2, columns - 1),
+                min(c0 + 3, columns - 1),
+            )
             s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = 0.0
             for i in range(width):
                 u, v = a[r0, i], a[r1, i]

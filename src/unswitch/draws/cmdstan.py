@@ -32,7 +32,9 @@ def read_chain(lines: list[str], name: str, label: int, notes: list[str]) -> Cha
     try:
         thin = max(int(settings.get("thin", 1)), 1)
         saved = settings.get("save_warmup", "0").lower() in ("1", "true")
-        warmup = math.ceil(int(settings.get("num_warmup", settings.get("warmup", 0))) / thin) * saved
+        warmup = (
+            math.ceil(int(settings.get("num_warmup", settings.get("warmup", 0))) / thin) * saved
+        )
         planned = math.ceil(int(settings.get("num_samples", 0)) / thin)
     except ValueError as error:
         raise InputError(f"{name}: a setting in its comments is damaged ({error}).") from None

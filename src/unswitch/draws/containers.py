@@ -183,12 +183,16 @@ def load(source: Any, decimal: str | None = None) -> Draws:
             values = variable.transpose(*SAMPLE_DIMS, ...).to_numpy()
             dims = [dim for dim in variable.dims if dim not in SAMPLE_DIMS]
             coords = [
-                dataset.variables[d].to_numpy() if d in dataset.coords else np.arange(dataset.sizes[d])
+                dataset.variables[d].to_numpy()
+                if d in dataset.coords
+                else np.arange(dataset.sizes[d])
                 for d in dims
             ]
             flat = values.reshape(-1, *values.shape[2:])
             key = str(name) if dataset is posterior else f"{group}/{name}"
-            variables[key] = Variable(group, str(name), flat, tuple(map(str, dims)), tuple(coords), rows)
+            variables[key] = Variable(
+                group, str(name), flat, tuple(map(str, dims)), tuple(coords), rows
+            )
 
     names = [f"chain {label}" for label in posterior["chain"].to_numpy()]
     if opened and opened.chain_files:

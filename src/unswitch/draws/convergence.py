@@ -45,7 +45,10 @@ def half_chain_moments(values: Array, chains: int) -> Array:
 
 
 def rhat(moments: Array) -> Array:
-    """The larger of the split R-hats of location and of spread, (M). A constant gives 1."""
+    """The larger of the split R-hats of location and of spread, (M). A constant gives 1.
+
+    Its square is the usual one's plus 1/n, for halves of n draws, so that it is never below 1.
+    """
     halves = moments.reshape(5, -1, moments.shape[-1])
     between, within = halves[:2].var(axis=1, ddof=1), halves[2:4].mean(axis=1)
     return np.asarray(np.sqrt(1 + (between / (np.maximum(within, 0) + 1e-12)).max(axis=0)))
@@ -58,19 +61,27 @@ def disagreeing(moments: Array, length: int, tests: int) -> Array:
     autocorrelation. Chains so short that independent draws would pass 1.1 get that higher limit.
     """
     freedom, tail = 2 * moments.shape[1] - 1, math.log(200 * tests)
-    chance = (1 + 2 * math.sqrt(tail / freedom) + 2 * tail / freedom) / (length // 2)  # Laurent and Massart
-    correlation = np.clip(moments[4].sum(axis=(0, 1)) / (moments[2].sum(axis=(0, 1)) + 1e-12), 0, 0.99)
+    chance = (1 + 2 * math.sqrt(tail / freedom) + 2 * tail / freedom) / (
+        length // 2
+    )  # Laurent and Massart
+    correlation = np.clip(
+        moments[4].sum(axis=(0, 1)) / (moments[2].sum(axis=(0, 1)) + 1e-12), 0, 0.99
+    )
     limit = np.clip(np.sqrt(1 + chance * (1 + correlation) / (1 - correlation)), AGREE, DISAGREE)
     return np.asarray(rhat(moments) > np.maximum(limit, math.sqrt(1 + chance)))
 
 
-def stray_chains(moments: Array, length: int, tests: int, density: Sequence[float] | None) -> list[int]:
+def stray_chains(
+    moments: Array, length: int, tests: int, density: Sequence[float] | None
+) -> list[int]:
     """The chains outside the largest set that agrees. All of them, if no two agree."""
     chains = moments.shape[1]
     scale = np.sqrt(np.median(moments[2:4], axis=(1, 2)) + 1e-6)
     places = (moments[:2] / scale[:, None, None]).transpose(1, 2, 0, 3).reshape(chains, 2, -1)
     best: list[int] = []
-    for seed in np.argsort(np.zeros(chains) if density is None else -np.array(density), kind="stable")[:16]:
+    for seed in np.argsort(
+        np.zeros(chains) if density is None else -np.array(density), kind="stable"
+    )[:16]:
         group = [int(seed)]
         for chain in np.argsort(np.abs(places - places[seed].mean(axis=0)).max(axis=(1, 2))):
             if chain != seed and not disagreeing(moments[:, [*group, chain]], length, tests).any():

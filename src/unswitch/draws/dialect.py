@@ -119,7 +119,9 @@ def detect(lines: list[str], numbers: list[int], name: str, decimal: str | None)
 
     header = _header(rows, numbers, width, name)
     first = next((p for p, row in enumerate(rows) if _has_value(row)), 0)
-    if header is None and [f for f in rows[first] if f] == [str(i) for i in range(width - (not rows[first][0]))]:
+    if header is None and [f for f in rows[first] if f] == [
+        str(i) for i in range(width - (not rows[first][0]))
+    ]:
         # pandas names the columns of an array 0, 1, 2
         if width > 2 or not rows[first][0] or any("." in line for line in body):
             if width == 1:
@@ -137,7 +139,9 @@ def detect(lines: list[str], numbers: list[int], name: str, decimal: str | None)
 
     if decimal is None:
         sample = lines[first : first + _SAMPLE] + body[1:]
-        commas = [f for line in sample for f in fields(line, separator) if COMMA_NUMBER.fullmatch(f)]
+        commas = [
+            f for line in sample for f in fields(line, separator) if COMMA_NUMBER.fullmatch(f)
+        ]
         if commas and separator != ";" and all(map(_THOUSANDS.fullmatch, commas)):
             raise AmbiguousError(
                 f"{name}: the comma in {commas[0]!r} may mark decimals or thousands. Give "

@@ -41,7 +41,9 @@ def expand(paths: PathLike | Sequence[PathLike]) -> list[Path]:
         if not found:
             raise InputError(f"There is no file {path}.")
         if Path(path).is_dir():
-            raise InputError(f"{path} is a folder. Name the files of draws, such as {path}/chain_*.csv.")
+            raise InputError(
+                f"{path} is a folder. Name the files of draws, such as {path}/chain_*.csv."
+            )
         files += map(Path, sorted(found, key=lambda p: re.sub(r"\d+", lambda m: m[0].zfill(12), p)))
     if len({file.resolve() for file in files}) < len(files):
         raise InputError(f"A file is given twice among {listing(files)}. Give each chain once.")

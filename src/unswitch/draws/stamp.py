@@ -44,7 +44,9 @@ def read_stamp(attrs: Mapping[Any, Any]) -> dict[str, Any]:
     return dict(record)
 
 
-def sample_dataset(variables: Mapping[str, Any], coords: Mapping[str, Any] | None = None) -> xr.Dataset:
+def sample_dataset(
+    variables: Mapping[str, Any], coords: Mapping[str, Any] | None = None
+) -> xr.Dataset:
     """Arrays (chain, draw, ...) as a Dataset. A value is an array, or (further dims, array)."""
     pairs = {name: v if isinstance(v, tuple) else ((), v) for name, v in variables.items()}
     chains, draws = next(iter(pairs.values()))[1].shape[:2]

@@ -36,7 +36,9 @@ def read_lines(path: PathLike) -> list[str]:
 def _names(dialect: Dialect, name: str) -> list[str]:
     if dialect.names is None:
         return [f"column{i + 1}" for i in range(dialect.width)]
-    names = [n[1:] if n[:1] == "'" and n[1:].startswith(FORMULA_STARTS) else n for n in dialect.names]
+    names = [
+        n[1:] if n[:1] == "'" and n[1:].startswith(FORMULA_STARTS) else n for n in dialect.names
+    ]
     for repeated, count in Counter(filter(None, names)).items():
         if count > 1:
             raise InputError(f"{name} has {count} columns named {repeated!r}. Rename them.")
@@ -61,7 +63,11 @@ def parse_table(lines: list[str], name: str, decimal: str | None = None) -> pd.D
         separator, names = dialect.separator, _names(dialect, name)
         rows, numbers = rows[dialect.first :], numbers[dialect.first :]
         for number, row in zip(numbers, rows, strict=True):
-            if separator != " " and row.count(separator) == len(names) - 1 and not row.count('"') % 2:
+            if (
+                separator != " "
+                and row.count(separator) == len(names) - 1
+                and not row.count('"') % 2
+            ):
                 continue
             if row.count('"') % 2 or len(fields(row, separator)) != len(names):
                 raise InputError(
@@ -92,7 +98,9 @@ def parse_table(lines: list[str], name: str, decimal: str | None = None) -> pd.D
         values = frame[column]
         row_names = column == names[0] and len(names) > 1 and values.dtype.kind != "f"
         if not (row_names or values.isna().all()):
-            raise InputError(f"{name}: column {int(column[1:]) + 1} has values but no name. Name it.")
+            raise InputError(
+                f"{name}: column {int(column[1:]) + 1} has values but no name. Name it."
+            )
     return frame.drop(columns=unnamed)
 
 
@@ -120,5 +128,7 @@ def numbers_of(column: pd.Series, source: str = "") -> Array:
 
 def place(column: pd.Series, row: int, source: str = "") -> str:
     """Where a cell is, in the terms of the file or array that it came from."""
-    where = f"line {column.index[row]}" if column.index.name == "line" else f"row {column.index[row]}"
+    where = (
+        f"line {column.index[row]}" if column.index.name == "line" else f"row {column.index[row]}"
+    )
     return f"{source + ': ' if source else ''}{where} of column {column.name!r}"

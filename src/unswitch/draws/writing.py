@@ -29,7 +29,11 @@ def is_csv(path: PathLike) -> bool:
 def _storable(value: Any) -> Any:
     """An attribute as netCDF can hold it: truth values, None and mappings become JSON."""
     plain = not isinstance(value, dict) and np.asarray(value, dtype=object).ndim < 2
-    return value if plain and np.asarray(value).dtype.kind in "iufUS" else json.dumps(value, default=str)
+    return (
+        value
+        if plain and np.asarray(value).dtype.kind in "iufUS"
+        else json.dumps(value, default=str)
+    )
 
 
 def write_netcdf(tree: xr.DataTree, path: PathLike) -> None:
@@ -54,5 +58,7 @@ def write_draws(tree: xr.DataTree, path: PathLike) -> None:
             UnswitchWarning,
             stacklevel=2,
         )
-    groups = {name: tree.children[name].to_dataset() for name in _CSV_GROUPS if name in tree.children}
+    groups = {
+        name: tree.children[name].to_dataset() for name in _CSV_GROUPS if name in tree.children
+    }
     write_csv(flatten(groups), path)

@@ -25,7 +25,9 @@ _LISTED = 2000  # permutations, up to which a pruned sum lists them
 def _aligned(proposal: Proposal) -> Proposal:
     """The same states, relabelled into one mode."""
     perms = bayes(proposal.theta, occupied=proposal.stats[..., 0] > 0).permutations
-    return replace(proposal, stats=permute(proposal.stats, perms), theta=permute(proposal.theta, perms))
+    return replace(
+        proposal, stats=permute(proposal.stats, perms), theta=permute(proposal.theta, perms)
+    )
 
 
 class _OnChains(Estimator):
@@ -59,10 +61,18 @@ class SymmetrisedChib(_OnChains):
         other = self.dual.proposal
         point = other.theta[[self.model.log_posterior(other.theta, other.state).argmax()]]
         self.dual.work += chains.work(1)
-        by_chain = logsumexp(self._log_terms(chains, point).reshape(CHAINS, -1), axis=1) - math.log(self.draws)
+        by_chain = logsumexp(self._log_terms(chains, point).reshape(CHAINS, -1), axis=1) - math.log(
+            self.draws
+        )
         value, se = log_mean(by_chain)
         problem = None if se < 0.3 else "a few Gibbs draws carry the posterior ordinate"
-        return Estimate(self.name, float(self.model.log_likelihood(point)[0]) - value, se, problem, {"draws": len(chains)})
+        return Estimate(
+            self.name,
+            float(self.model.log_likelihood(point)[0]) - value,
+            se,
+            problem,
+            {"draws": len(chains)},
+        )
 
 
 class Chib(SymmetrisedChib):
@@ -83,9 +93,13 @@ class Bridge(_OnChains):
         while len(dual.theta) < len(chains) / 2:
             dual.extend()
         dual.work += dual.proposal.work(len(chains))
-        value, se = bridge(dual.log_weights, dual.proposal.log_weights(chains.theta).reshape(CHAINS, -1))
+        value, se = bridge(
+            dual.log_weights, dual.proposal.log_weights(chains.theta).reshape(CHAINS, -1)
+        )
         problem = None if se < 0.3 else "the proposal and the posterior hardly overlap"
-        return Estimate("bridge", value, se, problem, {"states": len(dual.proposal), "draws": len(chains)})
+        return Estimate(
+            "bridge", value, se, problem, {"states": len(dual.proposal), "draws": len(chains)}
+        )
 
 
 class _FixedProposal(Dual):
@@ -101,7 +115,11 @@ class BestAllocation(_FixedProposal):
     def _rebuild(self) -> None:
         model, theta = self.model, self.found.theta[self.found.best()]
         z = all_probabilities(model.data, model.coefficients(theta)).argmax(axis=1)
-        state = np.median(self.searched.state, axis=0, keepdims=True) if model.belief.hidden else self.searched.state[:1]
+        state = (
+            np.median(self.searched.state, axis=0, keepdims=True)
+            if model.belief.hidden
+            else self.searched.state[:1]
+        )
         self.proposal = Proposal(model, all_statistics(model.data, z, self.k), theta, state)
 
 
@@ -131,7 +149,9 @@ class PrunedDual(_FixedProposal):
 
         self.proposal = replace(whole, summed=summed)
         fresh = whole.draw(FIRST_DRAWS // 10, self.rng)[0]
-        self.dropped = max(float(np.mean(1 - np.exp(self.proposal.log_ratio(fresh) - whole.log_ratio(fresh)))), 0.0)
+        self.dropped = max(
+            float(np.mean(1 - np.exp(self.proposal.log_ratio(fresh) - whole.log_ratio(fresh)))), 0.0
+        )
 
     def estimate(self, k: int) -> Estimate:
         found = super().estimate(k)

@@ -62,7 +62,9 @@ def weight_problem(logs: Array) -> str | None:
         return "no importance draw has a usable weight"
     shares = np.exp(logs - logsumexp(logs))
     if shares.max() > 0.05 or 1 / np.sum(shares**2) < 100:
-        return f"a few of {len(logs)} importance draws carry the estimate (one has {shares.max():.0%})"
+        return (
+            f"a few of {len(logs)} importance draws carry the estimate (one has {shares.max():.0%})"
+        )
     return None
 
 

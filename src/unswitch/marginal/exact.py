@@ -17,7 +17,9 @@ MAX_ROWS = 15
 
 
 def is_exact(model: Model, k: int) -> bool:
-    return model.belief.conjugate and (k == 1 or (model.n <= MAX_ROWS and not model.layout.shared.any()))
+    return model.belief.conjugate and (
+        k == 1 or (model.n <= MAX_ROWS and not model.layout.shared.any())
+    )
 
 
 @kernel
@@ -65,4 +67,8 @@ class Exact(Estimator):
             self.sums.append(self.table[-1])
         t = np.arange(1, min(k, n) + 1)
         value = logsumexp(self.sums[: len(t)] + gammaln(k + 1) - gammaln(k - t + 1))
-        return Estimate("exact", float(value + gammaln(k * alpha) - gammaln(k * alpha + n)) + model.total_log_base, 0.0)
+        return Estimate(
+            "exact",
+            float(value + gammaln(k * alpha) - gammaln(k * alpha + n)) + model.total_log_base,
+            0.0,
+        )

@@ -19,13 +19,30 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 
 from unswitch.core import threads
-from unswitch.core.errors import Array, InputError, LimitError, Seed, generator, listing, positive_number, unknown
+from unswitch.core.errors import (
+    Array,
+    InputError,
+    LimitError,
+    Seed,
+    generator,
+    listing,
+    positive_number,
+    unknown,
+)
 from unswitch.core.progress import progress_bar
 from unswitch.draws.containers import load
 from unswitch.marginal.estimate import Estimate, bridge, log_mean, weight_problem
 from unswitch.marginal.pymc_model import is_pymc_model, model_density
 from unswitch.marginal.result import Evidence
-from unswitch.marginal.symmetry import Axes, Density, Packing, asymmetry, packing, symmetric_axes, used_variables
+from unswitch.marginal.symmetry import (
+    Axes,
+    Density,
+    Packing,
+    asymmetry,
+    packing,
+    symmetric_axes,
+    used_variables,
+)
 from unswitch.mixtures.estimation import fit
 from unswitch.mixtures.layout import positive_definite
 from unswitch.permutations.algebra import permute_leading
@@ -61,20 +78,35 @@ class _Gaussians:
         mean, covariance = points.mean(axis=0), np.atleast_2d(np.cov(points.T))
         weights, means, covariances = np.ones(1), mean[None], covariance[None]
         if (count := min(len(points) // (4 * size * (size + 3)), 6)) > 1:
-            found = fit(points, count, "mvnormal", starts=2, tolerance=1e-4, max_steps=60, rng=rng).mixture
+            found = fit(
+                points, count, "mvnormal", starts=2, tolerance=1e-4, max_steps=60, rng=rng
+            ).mixture
             shrink = size / (size + found.weight * len(points))[:, None, None]
             weights, means = np.sqrt(found.weight), found.mean
             covariances = (1 - shrink) * found.covariance + 0.2 * shrink * covariance
-        wide = [covariance * (1 + 3 / math.sqrt(size)), np.diag(np.diag(covariance)) * (1 + 10 / math.sqrt(size))]
+        wide = [
+            covariance * (1 + 3 / math.sqrt(size)),
+            np.diag(np.diag(covariance)) * (1 + 10 / math.sqrt(size)),
+        ]
         weights = np.append(0.8 * weights / weights.sum(), [0.1, 0.1])
-        return cls(layout, weights, np.vstack([means, mean, mean]), np.concatenate([covariances, wide]))
+        return cls(
+            layout, weights, np.vstack([means, mean, mean]), np.concatenate([covariances, wide])
+        )
 
     def joined(self, other: _Gaussians, share: float) -> _Gaussians:
         weights = np.append((1 - share) * self.weights, share * other.weights)
-        return _Gaussians(self.layout, weights, np.vstack([self.means, other.means]), np.concatenate([self.covariances, other.covariances]))
+        return _Gaussians(
+            self.layout,
+            weights,
+            np.vstack([self.means, other.means]),
+            np.concatenate([self.covariances, other.covariances]),
+        )
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
-        parts, noise = rng.choice(len(self.weights), count, p=self.weights), rng.normal(size=(count, self.means.shape[1]))
+        parts, noise = (
+            rng.choice(len(self.weights), count, p=self.weights),
+            rng.normal(size=(count, self.means.shape[1])),
+        )
         for g, root in enumerate(np.linalg.cholesky(self.covariances)):
             noise[parts == g] = self.means[g] + noise[parts == g] @ root.T
         return noise
@@ -83,12 +115,19 @@ class _Gaussians:
         k, size, terms = self.layout.k, self.layout.k * self.layout.d, []
         if size == 0:  # no components: all the numbers make one
             size = points.shape[1]
-        for weight, mean, covariance in zip(self.weights, self.means, self.covariances, strict=True):
+        for weight, mean, covariance in zip(
+            self.weights, self.means, self.covariances, strict=True
+        ):
             sums = log_gaussian_sum(
-                points[:, :size].reshape(len(points), k, -1), mean[:size].reshape(k, -1), np.linalg.inv(covariance),
-                shared=points[:, size:] - mean[size:], tolerance=1e-4,
+                points[:, :size].reshape(len(points), k, -1),
+                mean[:size].reshape(k, -1),
+                np.linalg.inv(covariance),
+                shared=points[:, size:] - mean[size:],
+                tolerance=1e-4,
             )
-            terms.append(sums + math.log(weight) - 0.5 * np.linalg.slogdet(2 * math.pi * covariance)[1])
+            terms.append(
+                sums + math.log(weight) - 0.5 * np.linalg.slogdet(2 * math.pi * covariance)[1]
+            )
         return np.asarray(logsumexp(terms, axis=0) - math.lgamma(k + 1))
 
 
@@ -99,7 +138,9 @@ def _relabelled(layout: Packing, points: Array) -> Array:
     return permute_leading(points, bayes(blocks).permutations, layout.d)
 
 
-def _modes(layout: Packing, points: Array, evaluate: Callable[[Array], Array], rng: np.random.Generator) -> _Gaussians | None:
+def _modes(
+    layout: Packing, points: Array, evaluate: Callable[[Array], Array], rng: np.random.Generator
+) -> _Gaussians | None:
     """Gaussians at the highest modes that climbs reach, from draws with some components thrown elsewhere."""
     size, k, d = points.shape[1], layout.k, layout.d
     pooled = points[:, : k * d].reshape(len(points) * k, d)
@@ -113,33 +154,59 @@ def _modes(layout: Packing, points: Array, evaluate: Callable[[Array], Array], r
     while spent < _SEARCH_BUDGET and k > 1:
         start = points[rng.integers(len(points))].copy()
         thrown = np.repeat(rng.random(k) < 0.7, d)
-        start[: k * d][thrown] = (pooled[rng.integers(len(pooled), size=(k, d)), range(d)].ravel() + 0.5 * units[: k * d] * rng.normal(size=k * d))[thrown]
+        start[: k * d][thrown] = (
+            pooled[rng.integers(len(pooled), size=(k, d)), range(d)].ravel()
+            + 0.5 * units[: k * d] * rng.normal(size=k * d)
+        )[thrown]
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # a failed line search only ends that climb
-            end = minimize(descent, start / units, jac=True, method="BFGS", options={"gtol": 0.02, "maxiter": 20 + 5 * size})
+            end = minimize(
+                descent,
+                start / units,
+                jac=True,
+                method="BFGS",
+                options={"gtol": 0.02, "maxiter": 20 + 5 * size},
+            )
         spent += end.nfev * (size + 1)
         covariance = (end.hess_inv + end.hess_inv.T) * np.outer(units, units)  # twice Laplace's
-        if end.fun < 1e99 and positive_definite(covariance) and all(abs(end.fun - other[0]) > 0.02 for other in found):
+        if (
+            end.fun < 1e99
+            and positive_definite(covariance)
+            and all(abs(end.fun - other[0]) > 0.02 for other in found)
+        ):
             found.append((end.fun, end.x * units, covariance))
     if not found:
         return None
-    depths, means, covariances = map(np.array, zip(*sorted(found, key=lambda mode: mode[0])[:8], strict=True))
+    depths, means, covariances = map(
+        np.array, zip(*sorted(found, key=lambda mode: mode[0])[:8], strict=True)
+    )
     return _Gaussians(layout, softmax(-depths / 4), means, covariances)
 
 
-def _estimate(density: Density, layout: Packing, points: Array, precision: float, rng: np.random.Generator, progress: bool | None) -> list[Estimate]:
+def _estimate(
+    density: Density,
+    layout: Packing,
+    points: Array,
+    precision: float,
+    rng: np.random.Generator,
+    progress: bool | None,
+) -> list[Estimate]:
     """The bridge estimate, and plain importance sampling as its check. `points` are in chain order."""
 
     def evaluate(u: Array) -> Array:
         x, jacobians = constrain_all(u, layout.where)
         values = layout.unpack(x)
         with np.errstate(all="ignore"):
-            logs = np.array([density({name: v[s] for name, v in values.items()}) for s in range(len(u))])
+            logs = np.array(
+                [density({name: v[s] for name, v in values.items()}) for s in range(len(u))]
+            )
         return np.where(logs < np.inf, logs + jacobians, -np.inf)
 
     logs = evaluate(points)
     if not np.isfinite(logs).all():
-        raise InputError(f"The log density is not finite at {np.sum(~np.isfinite(logs))} of the draws. Give the density that they came from.")
+        raise InputError(
+            f"The log density is not finite at {np.sum(~np.isfinite(logs))} of the draws. Give the density that they came from."
+        )
     # Alternate batches of each chain fit the proposal; the others are held out for the bridge.
     trains, before = np.arange(len(points)) * 2 * _BATCHES // len(points) % 2 == 0, logs.copy()
     with progress_bar("Evidence", _ROUNDS, progress) as advance:
@@ -147,7 +214,13 @@ def _estimate(density: Density, layout: Packing, points: Array, precision: float
         neglected = points[:0]
         for step in range(_ROUNDS):
             if step % 3 == 0:
-                proposal = _Gaussians.fitted(layout, _relabelled(layout, np.vstack([points[trains], neglected[-_POPULATION // 2 :]])), rng)
+                proposal = _Gaussians.fitted(
+                    layout,
+                    _relabelled(
+                        layout, np.vstack([points[trains], neglected[-_POPULATION // 2 :]])
+                    ),
+                    rng,
+                )
                 proposal = proposal if modes is None else proposal.joined(modes, 0.2)
                 at_points = proposal.log_density(points)
             new = proposal.draw(len(points), rng)
@@ -155,7 +228,11 @@ def _estimate(density: Density, layout: Packing, points: Array, precision: float
             # The next fit also sees the places that this proposal most neglected.
             neglected = np.vstack([neglected, new[np.argsort(at_new - new_logs)[: len(new) // 30]]])
             moves = np.log(rng.random(len(points))) < (new_logs - at_new) - (logs - at_points)
-            points[moves], logs[moves], at_points[moves] = new[moves], new_logs[moves], at_new[moves]
+            points[moves], logs[moves], at_points[moves] = (
+                new[moves],
+                new_logs[moves],
+                at_new[moves],
+            )
             advance(1)
 
     held = (logs - at_points)[~trains]
@@ -168,15 +245,26 @@ def _estimate(density: Density, layout: Packing, points: Array, precision: float
             break
     found = Estimate("bridge", *bridge(weights, held), details={"draws": len(weights)})
     if abs(logs.mean() - before.mean()) > 1 + 3 * logs.std():
-        found = replace(found, problem="the draws do not come from this log density, or some chains are in a minor mode")
+        found = replace(
+            found,
+            problem="the draws do not come from this log density, or some chains are in a minor mode",
+        )
     elif not found.se < 0.3:
         found = replace(found, problem="the proposal and the posterior hardly overlap")
     elif not found.agrees(plain) or plain.problem:
-        found = replace(found, problem=f"importance sampling gives {plain.value:.2f}, and {plain.problem or 'so does not confirm it'}")
-    return [replace(found, se=max(found.se, math.hypot(found.value - plain.value, plain.se) / 1.5)), plain]
+        found = replace(
+            found,
+            problem=f"importance sampling gives {plain.value:.2f}, and {plain.problem or 'so does not confirm it'}",
+        )
+    return [
+        replace(found, se=max(found.se, math.hypot(found.value - plain.value, plain.se) / 1.5)),
+        plain,
+    ]
 
 
-def _axes(density: Density, structure: Structure, values: Mapping[str, Array], components: Any) -> Axes:
+def _axes(
+    density: Density, structure: Structure, values: Mapping[str, Array], components: Any
+) -> Axes:
     if components is None:
         axes = symmetric_axes(density, values)
         if not axes:
@@ -187,9 +275,16 @@ def _axes(density: Density, structure: Structure, values: Mapping[str, Array], c
             )
         return axes
     terms = [term for term in component_terms(structure, components) if term.key in values]
-    if any(len(term.axes) > 1 for term in terms) or len({values[t.key].shape[t.axes[0] + 1] for t in terms}) > 1:
-        raise InputError("For the evidence, each variable in components= needs one component axis, all of one length.")
-    axes = {term.key: term.axes[0] for term in terms if values[term.key].shape[term.axes[0] + 1] > 1}
+    if (
+        any(len(term.axes) > 1 for term in terms)
+        or len({values[t.key].shape[t.axes[0] + 1] for t in terms}) > 1
+    ):
+        raise InputError(
+            "For the evidence, each variable in components= needs one component axis, all of one length."
+        )
+    axes = {
+        term.key: term.axes[0] for term in terms if values[term.key].shape[term.axes[0] + 1] > 1
+    }
     if axes and (change := asymmetry(density, values, axes, 20)):
         raise InputError(
             f"Permuting {listing(axes)} changes the log density by {change:.3g}, so the prior is not symmetric, or "
@@ -218,7 +313,11 @@ def evidence_from_draws(
     positive_number("precision", precision)
     opened, source = load(draws), generator(rng)
     rows = spread_rows(opened.chains * opened.draws, _POPULATION)
-    values = {key: v.values[rows].astype(np.float64) for key, v in opened.posterior.items() if v.values.dtype.kind in "fiub"}
+    values = {
+        key: v.values[rows].astype(np.float64)
+        for key, v in opened.posterior.items()
+        if v.values.dtype.kind in "fiub"
+    }
     if is_pymc_model(model):
         density, names = model_density(model)
         for name in set(names) - values.keys():
@@ -232,30 +331,45 @@ def evidence_from_draws(
 
         names = used_variables(density, values)
     else:
-        raise InputError(f"model must be a PyMC model or a log density function, not a {type(model).__name__}.")
+        raise InputError(
+            f"model must be a PyMC model or a log density function, not a {type(model).__name__}."
+        )
     values, notes = {name: values[name] for name in names}, []
     for name, array in values.items():
         require_finite(name, opened.variables[name].values, opened.draws)
         if is_whole(array):
             raise InputError(f"{name!r} is discrete. Sum it out of the log density.")
     if ignored := [key for key in opened.posterior if key not in values]:
-        notes.append(f"The log density does not depend on {listing(ignored)}, so that is taken as derived.")
+        notes.append(
+            f"The log density does not depend on {listing(ignored)}, so that is taken as derived."
+        )
     if not values:
         raise InputError("The log density depends on none of the variables of the draws.")
 
     axes = _axes(density, Structure(dict(opened.variables)), values, components)
     layout = packing(values, axes)
     if (size := len(layout.where.lower)) > MAX_SIZE:
-        raise LimitError(f"The model has {size} numbers, and the limit is {MAX_SIZE}. Use `evidence` with a built-in family.")
+        raise LimitError(
+            f"The model has {size} numbers, and the limit is {MAX_SIZE}. Use `evidence` with a built-in family."
+        )
     if len(rows) < max(200, 10 * size):
-        raise InputError(f"There are {len(rows)} draws, and this model needs at least {max(200, 10 * size)}.")
+        raise InputError(
+            f"There are {len(rows)} draws, and this model needs at least {max(200, 10 * size)}."
+        )
     points = unconstrain(layout.pack(values), layout.where, source)
-    if not np.isfinite(points).all() or np.linalg.eigvalsh(np.atleast_2d(np.corrcoef(points.T)))[0] < 1e-9:
+    if (
+        not np.isfinite(points).all()
+        or np.linalg.eigvalsh(np.atleast_2d(np.corrcoef(points.T)))[0] < 1e-9
+    ):
         raise InputError(
             "The variables lie on a boundary, or obey a constraint other than a sum of one, such as a sum of "
             "zero. Write the log density in free parameters."
         )
     parts = _estimate(density, layout, points, precision, source, progress)
     if axes:
-        notes.append(f"The components are on {listing(f'axis {axis} of {name}' for name, axis in axes.items())}.")
-    return Evidence(layout.k, parts[0], parts, precision, {"components": axes, "variables": names}, notes)
+        notes.append(
+            f"The components are on {listing(f'axis {axis} of {name}' for name, axis in axes.items())}."
+        )
+    return Evidence(
+        layout.k, parts[0], parts, precision, {"components": axes, "variables": names}, notes
+    )

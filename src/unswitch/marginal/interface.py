@@ -11,7 +11,15 @@ from typing import Any
 import numpy as np
 
 from unswitch.core import threads
-from unswitch.core.errors import Array, InputError, LimitError, Seed, generator, positive_number, unknown
+from unswitch.core.errors import (
+    Array,
+    InputError,
+    LimitError,
+    Seed,
+    generator,
+    positive_number,
+    unknown,
+)
 from unswitch.core.progress import progress_bar
 from unswitch.marginal import classical
 from unswitch.marginal.estimate import Estimator
@@ -47,7 +55,9 @@ def _solver(model: Model, ks: Sequence[int], limits: Limits, rng: Seed) -> Solve
         if value is not None:
             positive_number("time_limit" if name == "seconds" else name, value)
     if most > MAX_COMPONENTS:
-        raise LimitError(f"k is {most}, and the evidence takes at most {MAX_COMPONENTS}. Compare BIC from `fit`.")
+        raise LimitError(
+            f"k is {most}, and the evidence takes at most {MAX_COMPONENTS}. Compare BIC from `fit`."
+        )
     least = _LEAST_SWEEPS * sweep_cost(model, most) / 1e9
     if not is_exact(model, most) and least > 10 * max(limits.budget, BUDGET):
         raise LimitError(
@@ -59,13 +69,19 @@ def _solver(model: Model, ks: Sequence[int], limits: Limits, rng: Seed) -> Solve
 
 def _by_name(solver: Solver, k: int, method: str) -> Answer:
     """One estimator's answer, judged against the default's."""
-    own = refine(ESTIMATORS[method](solver.model, k, solver.rng(6, k)), k, replace(solver.limits, budget=solver.limits.budget / 20))
+    own = refine(
+        ESTIMATORS[method](solver.model, k, solver.rng(6, k)),
+        k,
+        replace(solver.limits, budget=solver.limits.budget / 20),
+    )
     check = solver.solve(k)
     other = replace(check.estimate, name=f"check: {check.estimate.name}")
     if own.problem is None and other.problem is not None:
         judged = replace(own, problem=f"it could not be checked: {other.problem}")
     elif own.problem is None and not own.agrees(other):
-        judged = replace(own, problem=f"independent estimators give {other.value:.2f} ± {other.se:.2f}")
+        judged = replace(
+            own, problem=f"independent estimators give {other.value:.2f} ± {other.se:.2f}"
+        )
     else:  # a bias that the check cannot rule out counts as error
         judged = replace(own, se=max(own.se, math.hypot(own.value - other.value, other.se) / 1.5))
     return Answer(judged, [own, other])
@@ -85,7 +101,9 @@ def _method(method: str, model: Model, ks: Sequence[int]) -> str:
 
 def _evidence(solver: Solver, k: int, method: str) -> Evidence:
     answer = _by_name(solver, k, method) if method in ESTIMATORS else solver.solve(k)
-    return Evidence(k, answer.estimate, answer.parts, solver.limits.precision, solver.model.describe())
+    return Evidence(
+        k, answer.estimate, answer.parts, solver.limits.precision, solver.model.describe()
+    )
 
 
 @threads.reproducible
@@ -118,7 +136,9 @@ def evidence(
 def largest_fall(k: int, alpha: float, n: int) -> float:
     """The most that the log evidence can fall from k − 1 components to k."""
     before, after = (k - 1) * alpha, k * alpha
-    return math.lgamma(before) + math.lgamma(after + n) - math.lgamma(after) - math.lgamma(before + n)
+    return (
+        math.lgamma(before) + math.lgamma(after + n) - math.lgamma(after) - math.lgamma(before + n)
+    )
 
 
 def check_neighbours(table: dict[int, Evidence], alpha: float, n: int) -> dict[int, Evidence]:
@@ -126,9 +146,18 @@ def check_neighbours(table: dict[int, Evidence], alpha: float, n: int) -> dict[i
     checked = dict(table)
     for smaller, k in itertools.pairwise(table):
         before, now = table[smaller].estimate, table[k].estimate
-        least = replace(before, value=before.value - sum(largest_fall(j, alpha, n) for j in range(smaller + 1, k + 1)))
-        if now.value < least.value and not now.agrees(least) and not (before.problem or now.problem):
-            problem = f"it is below {least.value:.2f}, the least that the evidence at K={smaller} allows"
+        least = replace(
+            before,
+            value=before.value - sum(largest_fall(j, alpha, n) for j in range(smaller + 1, k + 1)),
+        )
+        if (
+            now.value < least.value
+            and not now.agrees(least)
+            and not (before.problem or now.problem)
+        ):
+            problem = (
+                f"it is below {least.value:.2f}, the least that the evidence at K={smaller} allows"
+            )
             checked[k] = replace(table[k], estimate=replace(now, problem=problem))
     return checked
 
@@ -156,10 +185,15 @@ def choose_k(
     The arguments are those of `evidence`; the budget and the time limit hold for each K.
     """
     model = Model.from_input(y, family, x=x, columns=columns, decimal=decimal).with_prior(prior)
-    ks = sorted({model.check_k(value, rows=False) for value in (k if isinstance(k, Iterable) else [k])})
+    ks = sorted(
+        {model.check_k(value, rows=False) for value in (k if isinstance(k, Iterable) else [k])}
+    )
     if not ks:
         raise InputError("k is empty. Give numbers of components, such as range(1, 9).")
-    solver, method = _solver(model, ks, Limits(precision, budget, time_limit), rng), _method(method, model, ks)
+    solver, method = (
+        _solver(model, ks, Limits(precision, budget, time_limit), rng),
+        _method(method, model, ks),
+    )
     factors = {"narrower": 1 / WIDENING, "wider": WIDENING} if sensitivity and len(ks) > 1 else {}
     priors = {name: p for name, factor in factors.items() if (p := model.belief.widened(factor))}
     table, alternatives = {}, {}
@@ -189,7 +223,9 @@ class GibbsProposal:
 
     def rvs(self, size: int, random_state: np.random.Generator) -> Array:
         theta, _ = self.proposal.draw(size, random_state)
-        return self.proposal.model.outward(permute(theta, shuffles(size, theta.shape[1], random_state)))
+        return self.proposal.model.outward(
+            permute(theta, shuffles(size, theta.shape[1], random_state))
+        )
 
     def logpdf(self, rows: Array) -> Array:
         model, theta, state = self._theta(rows)
@@ -202,7 +238,13 @@ class GibbsProposal:
 
 
 def gibbs_proposal(
-    y: Any, k: int, family: str | Family = "normal", prior: Prior | Mapping[str, Any] | None = None, *, rng: Seed = None, **reading: Any
+    y: Any,
+    k: int,
+    family: str | Family = "normal",
+    prior: Prior | Mapping[str, Any] | None = None,
+    *,
+    rng: Seed = None,
+    **reading: Any,
 ) -> GibbsProposal:
     """A proposal and a target for `block_imh`, for a built-in mixture. The arguments are those of `evidence`."""
     model = Model.from_input(y, family, **reading).with_prior(prior)

@@ -32,8 +32,21 @@ _TUNING_ROUNDS = 6
 
 @kernel
 def _walk(
-    natural: Any, update: Any, log_marginal: Any, data: Data, hyper: Array, alpha: Array, log_counts: Array,
-    chances: Array, theta: Array, state: Array, k: int, sweeps: int, moves: int, rng: Any, visits: Array,
+    natural: Any,
+    update: Any,
+    log_marginal: Any,
+    data: Data,
+    hyper: Array,
+    alpha: Array,
+    log_counts: Array,
+    chances: Array,
+    theta: Array,
+    state: Array,
+    k: int,
+    sweeps: int,
+    moves: int,
+    rng: Any,
+    visits: Array,
 ) -> int:
     """Count the sweeps with each number t of clusters in `visits`, and return the last K.
 
@@ -41,7 +54,11 @@ def _walk(
     """
     most, size = len(theta), len(data.pairs)
     space, eta, stats = block_space(data, most), np.empty((most, size)), np.empty((most, size))
-    scratch, z, names = move_space(data, most, theta.shape[1]), np.empty(data.rows * moves, np.int8), np.empty(most, np.int8)
+    scratch, z, names = (
+        move_space(data, most, theta.shape[1]),
+        np.empty(data.rows * moves, np.int8),
+        np.empty(most, np.int8),
+    )
     for _ in range(sweeps):
         coefficients(natural, theta[:k], data.constants, eta[:k])
         allocate(data, eta[:k], data.rows, stats[:k], z, rng, space)
@@ -57,7 +74,20 @@ def _walk(
         for i in range(len(z) if filled < k else 0):
             z[i] = names[z[i]]
         for _ in range(moves):
-            filled = split_or_merge(natural, update, log_marginal, data, hyper, alpha[0], log_counts, stats, z, filled, rng, scratch)
+            filled = split_or_merge(
+                natural,
+                update,
+                log_marginal,
+                data,
+                hyper,
+                alpha[0],
+                log_counts,
+                stats,
+                z,
+                filled,
+                rng,
+                scratch,
+            )
         visits[filled] += 1
         k = pick(chances[filled], 1.0, rng)
         stats[filled:k] = 0.0
@@ -72,8 +102,15 @@ class Ladder(Estimator):
         model, least = anchor.model, anchor.k
         self.anchor, self.model, self.most, self.streams = anchor, model, most, rng.spawn(CHAINS)
         ks, t, alpha = np.arange(least, most + 1), np.arange(most + 1)[:, None], model.belief.alpha
-        self.ways = np.full((most + 1, most + 1), -np.inf)  # the log prior of a partition with t clusters, given K
-        self.ways[:, least:] = gammaln(ks + 1) - gammaln(np.maximum(ks - t + 1, 0)) + gammaln(ks * alpha) - gammaln(ks * alpha + model.n)
+        self.ways = np.full(
+            (most + 1, most + 1), -np.inf
+        )  # the log prior of a partition with t clusters, given K
+        self.ways[:, least:] = (
+            gammaln(ks + 1)
+            - gammaln(np.maximum(ks - t + 1, 0))
+            + gammaln(ks * alpha)
+            - gammaln(ks * alpha + model.n)
+        )
         self.bonus = np.zeros(most + 1)
         low = anchor.posterior(1, CHAINS)
         self.theta, self.state = np.ones((CHAINS, most, model.layout.size)), low.state[:, 0]
@@ -81,7 +118,10 @@ class Ladder(Estimator):
         # Half start at the top, so that slow mixing shows in the error. Wide components would stay
         # there even when that has no weight.
         if model.layout.size <= _NARROW:
-            self.theta[1::2], self.ks[1::2] = explore(model, most, CHAINS // 2, rng, max_steps=20).theta, most
+            self.theta[1::2], self.ks[1::2] = (
+                explore(model, most, CHAINS // 2, rng, max_steps=20).theta,
+                most,
+            )
         for _ in range(_TUNING_ROUNDS):
             self._run(_SWEEPS // 12, afresh=True)
             self._tune()
@@ -100,8 +140,21 @@ class Ladder(Estimator):
             for span in threads.spans(sweeps, int(5e7 / cost)):
                 threads.checkpoint()
                 self.ks[c] = _walk(
-                    model.natural, model.update, model.marginal, model.data, model.hyper, alpha, log_counts, self.chances,
-                    self.theta[c], self.state[c], self.ks[c], span.stop - span.start, moves, self.streams[c], self.visits[c],
+                    model.natural,
+                    model.update,
+                    model.marginal,
+                    model.data,
+                    model.hyper,
+                    alpha,
+                    log_counts,
+                    self.chances,
+                    self.theta[c],
+                    self.state[c],
+                    self.ks[c],
+                    span.stop - span.start,
+                    moves,
+                    self.streams[c],
+                    self.visits[c],
                 )
 
         threads.run(walk, range(CHAINS))
@@ -120,7 +173,9 @@ class Ladder(Estimator):
         ends = self.visits @ self.chances[:, [k, self.anchor.k]] + 1e-300
         means = ends.mean(axis=0)
         value = math.log(means[0] / means[1]) - self.bonus[k] + self.bonus[self.anchor.k]
-        return float(value), widen(float((ends / means @ [1, -1]).std(ddof=1)) / math.sqrt(CHAINS), CHAINS)
+        return float(value), widen(
+            float((ends / means @ [1, -1]).std(ddof=1)) / math.sqrt(CHAINS), CHAINS
+        )
 
     def extend(self, share: float = 1.0) -> None:
         """Run on, or extend the anchor if that is the larger error. While time is shared badly, retune."""

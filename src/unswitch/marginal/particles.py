@@ -19,7 +19,15 @@ from unswitch.core.vector import copy_into
 from unswitch.marginal.estimate import Estimate, Estimator, log_mean
 from unswitch.mixtures.em import m_step
 from unswitch.mixtures.model import Model
-from unswitch.mixtures.passes import Data, all_statistics, allocate, block_space, coefficients, log_likelihood, statistic
+from unswitch.mixtures.passes import (
+    Data,
+    all_statistics,
+    allocate,
+    block_space,
+    coefficients,
+    log_likelihood,
+    statistic,
+)
 from unswitch.mixtures.starts import pick
 from unswitch.samplers.gibbs import draw_parameters, sweep_cost
 
@@ -59,15 +67,28 @@ def _partial_terms(data: Data, eta: Array, theta: Array, position: float, terms:
 
 @kernel
 def _stage(
-    natural: Any, update: Any, data: Data, hyper: Array, alpha: float, cloud: Cloud,
-    start: float, end: float, sweeps: int, rng: Any, gains: Array,
+    natural: Any,
+    update: Any,
+    data: Data,
+    hyper: Array,
+    alpha: float,
+    cloud: Cloud,
+    start: float,
+    end: float,
+    sweeps: int,
+    rng: Any,
+    gains: Array,
 ) -> None:
     """Move each particle at `start`, and fill `gains` with its log weight for going on to `end`.
 
     Every state that it visits is weighed. The gain is their mean, and one is kept in proportion.
     """
     count, k, size = cloud.theta.shape
-    space, eta, stats = block_space(data, k), np.empty((k, len(data.pairs))), np.empty((k, len(data.pairs)))
+    space, eta, stats = (
+        block_space(data, k),
+        np.empty((k, len(data.pairs))),
+        np.empty((k, len(data.pairs))),
+    )
     theta, state = np.empty((k, size)), np.empty(cloud.state.shape[1])
     terms, counts, nothing = np.empty(k), np.empty(k), np.empty(0, np.int8)
     row, power = int(start), start - int(start)
@@ -89,7 +110,9 @@ def _stage(
                         stats[j, p] += power * statistic(data, p, row)
                 draw_parameters(update, stats, data.constants, hyper, counts, theta, state, rng)
                 coefficients(natural, theta, data.constants, eta)
-            gain = _partial_terms(data, eta, theta, end, terms) + log_likelihood(data, eta, row, int(end), space)
+            gain = _partial_terms(data, eta, theta, end, terms) + log_likelihood(
+                data, eta, row, int(end), space
+            )
             gain -= _partial_terms(data, eta, theta, start, terms)
             total = np.logaddexp(total, gain if gain == gain else -np.inf)
             if sweeps and rng.random() < math.exp(gain - total):
@@ -110,8 +133,12 @@ def balanced_order(features: Array, rng: np.random.Generator) -> Array:
         cells = np.arange(n) * 2**level // n
         firsts, values = np.flatnonzero(np.diff(cells, prepend=-1)), features[:, order]
         sizes = np.diff(firsts, append=n)
-        spreads = np.add.reduceat(values**2, firsts, 1) - np.add.reduceat(values, firsts, 1) ** 2 / sizes
-        order = order[np.lexsort((values[np.repeat(spreads.argmax(axis=0), sizes), np.arange(n)], cells))]
+        spreads = (
+            np.add.reduceat(values**2, firsts, 1) - np.add.reduceat(values, firsts, 1) ** 2 / sizes
+        )
+        order = order[
+            np.lexsort((values[np.repeat(spreads.argmax(axis=0), sizes), np.arange(n)], cells))
+        ]
     return order[np.argsort((np.arange(n) * 0.6180339887498949 + rng.random()) % 1)]
 
 
@@ -127,12 +154,19 @@ def _log_average(log_weights: Array) -> float:
 
 def _resampled(cloud: Cloud, size: int, rng: np.random.Generator) -> Cloud:
     bounds = np.cumsum(np.exp(cloud.log_weights - max(cloud.log_weights.max(), -1e300)))
-    picks = np.minimum(np.searchsorted(bounds, (np.arange(size) + rng.random()) / size * bounds[-1]), len(bounds) - 1)
-    return Cloud(cloud.theta[picks], cloud.state[picks], np.full(size, _log_average(cloud.log_weights)))
+    picks = np.minimum(
+        np.searchsorted(bounds, (np.arange(size) + rng.random()) / size * bounds[-1]),
+        len(bounds) - 1,
+    )
+    return Cloud(
+        cloud.theta[picks], cloud.state[picks], np.full(size, _log_average(cloud.log_weights))
+    )
 
 
 class Sequential(Estimator):
-    def __init__(self, model: Model, k: int, rng: np.random.Generator, most_stages: int = 3000) -> None:
+    def __init__(
+        self, model: Model, k: int, rng: np.random.Generator, most_stages: int = 3000
+    ) -> None:
         self.k, self.rng, self.log_base = k, rng, model.total_log_base
         self.model, self.hyper = model, model.hyper
         self.data = model.with_rows(balanced_order(model.data.features[1:, : model.n], rng)).data
@@ -143,17 +177,33 @@ class Sequential(Estimator):
         self.size, self.values = FIRST_SIZE, np.empty(0)
         self._run(RUNS)
 
-    def _advance(self, cloud: Cloud, start: float, end: float, sweeps: int, rng: np.random.Generator) -> Array:
+    def _advance(
+        self, cloud: Cloud, start: float, end: float, sweeps: int, rng: np.random.Generator
+    ) -> Array:
         model, gains = self.model, np.empty(len(cloud.theta))
         for span in threads.spans(len(gains), int(3e7 / sweep_cost(model, self.k, int(end)))):
             threads.checkpoint()
             part = Cloud(*(field[span] for field in cloud))
-            _stage(model.natural, model.update, self.data, self.hyper, model.belief.alpha, part, start, end, sweeps, rng, gains[span])
+            _stage(
+                model.natural,
+                model.update,
+                self.data,
+                self.hyper,
+                model.belief.alpha,
+                part,
+                start,
+                end,
+                sweeps,
+                rng,
+                gains[span],
+            )
         return gains
 
     def _blank(self, size: int) -> Cloud:
         """Particles that the first sweep, which sees no data, turns into draws from the prior."""
-        theta, _ = m_step(self.model, all_statistics(self.data, np.zeros((1, self.model.n), np.int64), 1))
+        theta, _ = m_step(
+            self.model, all_statistics(self.data, np.zeros((1, self.model.n), np.int64), 1)
+        )
         hidden = len(self.model.belief.hidden)
         return Cloud(np.tile(theta, (size, self.k, 1)), np.zeros((size, hidden)), np.zeros(size))
 
@@ -172,7 +222,9 @@ class Sequential(Estimator):
                 step = min(step, end - now) / 1.5
             stages.append(end)
             if len(stages) > most_stages:
-                raise LimitError(f"The sequential estimator needs over {most_stages} stages here. Use the default method.")
+                raise LimitError(
+                    f"The sequential estimator needs over {most_stages} stages here. Use the default method."
+                )
             cloud = _resampled(cloud._replace(log_weights=gains), _PILOT_SIZE, rng)
         return stages
 
@@ -181,7 +233,9 @@ class Sequential(Estimator):
 
         def one(rng: np.random.Generator) -> float:
             cloud = Cloud(*(field.copy() for field in blank))
-            for start, end, factor in zip(self.stages[:-1], self.stages[1:], self.factors, strict=True):
+            for start, end, factor in zip(
+                self.stages[:-1], self.stages[1:], self.factors, strict=True
+            ):
                 if len(cloud.theta) != self.size * factor or _kept_share(cloud.log_weights) < 0.6:
                     cloud = _resampled(cloud, self.size * factor, rng)
                 cloud.log_weights[:] += self._advance(cloud, start, end, SWEEPS, rng)
@@ -201,6 +255,10 @@ class Sequential(Estimator):
     def estimate(self, k: int) -> Estimate:
         value, se = log_mean(self.values)
         spread = float(self.values.std())
-        problem = None if spread < 0.9 else f"its {len(self.values)} runs differ by {spread:.2g} (standard deviation)"
+        problem = (
+            None
+            if spread < 0.9
+            else f"its {len(self.values)} runs differ by {spread:.2g} (standard deviation)"
+        )
         details = {"stages": len(self.stages) - 1, "particles": self.size * len(self.values)}
         return Estimate("sequential", value + self.log_base, se, problem, details)

@@ -26,7 +26,17 @@ LARGEST_BLOCK = 12  # overlapping components that a permanent here may hold
 
 
 @kernel
-def _draw(update: Any, stats: Array, picks: Array, constants: Array, hyper: Array, alpha: Array, theta: Array, state: Array, rng: Any) -> None:
+def _draw(
+    update: Any,
+    stats: Array,
+    picks: Array,
+    constants: Array,
+    hyper: Array,
+    alpha: Array,
+    theta: Array,
+    state: Array,
+    rng: Any,
+) -> None:
     for s in range(len(picks)):
         draw_parameters(update, stats[picks[s]], constants, hyper, alpha, theta[s], state[s], rng)
 
@@ -52,7 +62,13 @@ class Proposal:
 
     @classmethod
     def of(cls, model: Model, chains: Chains) -> Proposal:
-        return cls(model, *(v.reshape(v.shape[0] * v.shape[1], *v.shape[2:]) for v in (chains.stats, chains.theta, chains.state)))
+        return cls(
+            model,
+            *(
+                v.reshape(v.shape[0] * v.shape[1], *v.shape[2:])
+                for v in (chains.stats, chains.theta, chains.state)
+            ),
+        )
 
     def __len__(self) -> int:
         return len(self.stats)
@@ -62,7 +78,9 @@ class Proposal:
 
     def joined(self, other: Proposal) -> Proposal:
         names = ("stats", "theta", "state")
-        return replace(self, **{n: np.concatenate([getattr(self, n), getattr(other, n)]) for n in names})
+        return replace(
+            self, **{n: np.concatenate([getattr(self, n), getattr(other, n)]) for n in names}
+        )
 
     def defended(self) -> Proposal:
         """With some states' statistics shrunk, so that q has wider tails than the posterior."""
@@ -74,19 +92,40 @@ class Proposal:
         """The nominal seconds that `log_ratio` takes."""
         _, k, size = self.stats.shape
         summing = 0.15 * k * 2 ** min(k, 10) if k <= 10 else 2 * k**3
-        return draws * len(self) * (20 + k * k * (3 + size / 16 + 15 * (not self.model.belief.conjugate)) + summing) / 1e9
+        return (
+            draws
+            * len(self)
+            * (20 + k * k * (3 + size / 16 + 15 * (not self.model.belief.conjugate)) + summing)
+            / 1e9
+        )
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """theta and hidden states, unpermuted: both q and the posterior are symmetric."""
         model, picks = self.model, rng.integers(len(self), size=count)
-        theta, state, alpha = self.theta[picks], self.state[picks], np.full(self.theta.shape[1], model.belief.alpha)
-        _draw(model.update, np.ascontiguousarray(self.stats), picks, model.data.constants, model.hyper, alpha, theta, state, rng)
+        theta, state, alpha = (
+            self.theta[picks],
+            self.state[picks],
+            np.full(self.theta.shape[1], model.belief.alpha),
+        )
+        _draw(
+            model.update,
+            np.ascontiguousarray(self.stats),
+            picks,
+            model.data.constants,
+            model.hyper,
+            alpha,
+            theta,
+            state,
+            rng,
+        )
         return theta, state
 
     @cached_property
     def _normalisers(self) -> Array:
         model = self.model
-        total = log_allocation_prior(self.stats[..., 0], model.belief.alpha) + math.lgamma(self.stats.shape[1] + 1)
+        total = log_allocation_prior(self.stats[..., 0], model.belief.alpha) + math.lgamma(
+            self.stats.shape[1] + 1
+        )
         if model.belief.conjugate:
             total += model.log_marginal(self.stats)
         return total
@@ -98,7 +137,9 @@ class Proposal:
             logs = self.stats.reshape(-1, size) @ model.coefficients(theta).swapaxes(1, 2)
             return logs.reshape(len(theta), states, k, k), -self._normalisers
         logs, rest = model.belief.log_update(model, self.stats, self.theta, self.state, theta)
-        return logs + self.stats[..., :1] * np.log(theta[:, None, None, :, 0]), rest - self._normalisers
+        return logs + self.stats[..., :1] * np.log(
+            theta[:, None, None, :, 0]
+        ), rest - self._normalisers
 
     def log_terms(self, theta: Array) -> Array:
         """(S, J): each state's symmetrised density over the prior's."""

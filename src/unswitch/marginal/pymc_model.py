@@ -20,9 +20,13 @@ def model_density(model: Any) -> tuple[Density, list[str]]:
     from pymc.model.transform.conditioning import remove_value_transforms
 
     if discrete := [value.name for value in model.discrete_value_vars]:
-        raise InputError(f"The model has discrete variables ({listing(discrete)}). Sum them out, as pm.Mixture does.")
+        raise InputError(
+            f"The model has discrete variables ({listing(discrete)}). Sum them out, as pm.Mixture does."
+        )
     for variable, transform in model.rvs_to_transforms.items():
-        kinds = " ".join(type(part).__name__ for part in getattr(transform, "transform_list", [transform]))
+        kinds = " ".join(
+            type(part).__name__ for part in getattr(transform, "transform_list", [transform])
+        )
         if "Ordered" in kinds:
             raise InputError(
                 f"The prior is not symmetric: {variable.name!r} is constrained to be ordered, which PyMC "
@@ -33,6 +37,8 @@ def model_density(model: Any) -> tuple[Density, list[str]]:
     compiled = plain.compile_logp(jacobian=False)
 
     def density(values: Mapping[str, Array]) -> float:
-        return float(compiled({name: np.asarray(values[name], kind) for name, kind in types.items()}))
+        return float(
+            compiled({name: np.asarray(values[name], kind) for name, kind in types.items()})
+        )
 
     return density, list(types)

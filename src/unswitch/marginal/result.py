@@ -13,6 +13,7 @@ from scipy.special import softmax
 from unswitch.core.errors import listing
 from unswitch.core.result import Result
 from unswitch.marginal.estimate import Estimate
+from unswitch.mixtures.family import prior_statement
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,12 +22,7 @@ WIDENING = 4.0
 
 
 def _prior_text(settings: dict[str, Any]) -> list[str]:
-    if "prior" not in settings:
-        return []
-    fields = dict(settings["prior"])
-    kind = fields.pop("kind")
-    shown = (f"{name}={np.array2string(np.array(v), precision=4, threshold=9, separator=', ')}" for name, v in fields.items())
-    return [f"Prior: {kind}({' '.join(', '.join(shown).split())})."]
+    return [prior_statement(settings["prior"])] if "prior" in settings else []
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -73,9 +69,13 @@ class Evidence(Result):
         elif self.method == "exact":
             lines = [f"The log evidence for K={self.k} is exactly {self.log_evidence:.6f}."]
         else:
-            lines = [f"Reliable: the log evidence for K={self.k} is {self.log_evidence:.3f} ± {self.se:.3f} ({self.method})."]
+            lines = [
+                f"Reliable: the log evidence for K={self.k} is {self.log_evidence:.3f} ± {self.se:.3f} ({self.method})."
+            ]
             if self.se > self.precision:
-                lines.append(f"The budget ran out before the precision of {self.precision}. Raise it to go on.")
+                lines.append(
+                    f"The budget ran out before the precision of {self.precision}. Raise it to go on."
+                )
         if "permutations" in self.details:
             lines.append(
                 f"Pruning kept {self.details['permutations']} of {math.factorial(self.k)} permutations, "
@@ -85,11 +85,21 @@ class Evidence(Result):
 
     def summary(self) -> pd.DataFrame:
         """Each estimator's own answer. Errors are withheld unless the result is reliable."""
-        rows = [(p.value, p.se if self.reliable and not p.problem else math.nan, p.problem or "") for p in self.parts]
-        return pd.DataFrame(rows, pd.Index([p.name for p in self.parts], name="estimator"), ["log_evidence", "se", "problem"])
+        rows = [
+            (p.value, p.se if self.reliable and not p.problem else math.nan, p.problem or "")
+            for p in self.parts
+        ]
+        return pd.DataFrame(
+            rows,
+            pd.Index([p.name for p in self.parts], name="estimator"),
+            ["log_evidence", "se", "problem"],
+        )
 
     def facts(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("k", "log_evidence", "se", "reliable", "reason", "method")}
+        return {
+            name: getattr(self, name)
+            for name in ("k", "log_evidence", "se", "reliable", "reason", "method")
+        }
 
     def settings(self) -> dict[str, Any]:
         return self.described | {"precision": self.precision}
@@ -99,7 +109,9 @@ class Evidence(Result):
         from unswitch.plots.estimates import estimators
 
         table = self.summary()
-        return estimators(list(table.index), table["log_evidence"].to_numpy(), table["se"].to_numpy())
+        return estimators(
+            list(table.index), table["log_evidence"].to_numpy(), table["se"].to_numpy()
+        )
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -125,7 +137,9 @@ class Choice(Result):
     def summary(self) -> pd.DataFrame:
         """Log evidence, its standard error, the Bayes factor against the best K, and the posterior of K."""
         rows = {k: (e.log_evidence, e.se, e.reliable) for k, e in self.evidence.items()}
-        table = pd.DataFrame(list(rows.values()), pd.Index(rows, name="k"), ["log_evidence", "se", "reliable"])
+        table = pd.DataFrame(
+            list(rows.values()), pd.Index(rows, name="k"), ["log_evidence", "se", "reliable"]
+        )
         table["bayes_factor"] = np.exp(table["log_evidence"] - table["log_evidence"].max())
         table["posterior"] = softmax(table["log_evidence"].to_numpy())
         return table
@@ -149,18 +163,32 @@ class Choice(Result):
             + f" It takes K={listing(needed, 20)} to hold 90% of the posterior." * (len(needed) > 1)
         ]
         if doubts := [e for e in self.evidence.values() if not e.reliable]:
-            lines[0] = f"Not reliable at K={listing(e.k for e in doubts)}, so the posterior of K is in doubt. K={self.best} leads."
+            lines[0] = (
+                f"Not reliable at K={listing(e.k for e in doubts)}, so the posterior of K is in doubt. K={self.best} leads."
+            )
             lines += [f"At K={e.k}, {e.reason}." for e in doubts]
         if rough := [k for k, e in self.evidence.items() if e.se > e.precision]:
-            lines.append(f"The budget ran out before the precision asked for at K={listing(rough)}.")
+            lines.append(
+                f"The budget ran out before the precision asked for at K={listing(rough)}."
+            )
         if len(ks) > 1 and posterior[ks[-1]] > 0.05:
-            lines.append(f"The largest K tried, {ks[-1]}, is still plausible, so the posterior depends on that limit.")
-        if moves := [f"K={shares.idxmax()} under a {name} prior" for name, shares in self.sensitivity().items() if name != "posterior" and shares.notna().all()]:
-            lines.append(f"The choice is {' and '.join(moves)} on where components lie (a factor of {WIDENING:g} in variance).")
+            lines.append(
+                f"The largest K tried, {ks[-1]}, is still plausible, so the posterior depends on that limit."
+            )
+        if moves := [
+            f"K={shares.idxmax()} under a {name} prior"
+            for name, shares in self.sensitivity().items()
+            if name != "posterior" and shares.notna().all()
+        ]:
+            lines.append(
+                f"The choice is {' and '.join(moves)} on where components lie (a factor of {WIDENING:g} in variance)."
+            )
         return lines + _prior_text(self.settings())
 
     def tables(self, rows: int | None = None) -> dict[str, pd.DataFrame]:
-        return {"Summary": self.summary()} | ({"Sensitivity": self.sensitivity()} if self.alternatives else {})
+        return {"Summary": self.summary()} | (
+            {"Sensitivity": self.sensitivity()} if self.alternatives else {}
+        )
 
     def facts(self) -> dict[str, Any]:
         return {"best": self.best, "reliable": self.reliable}
@@ -172,5 +200,13 @@ class Choice(Result):
         """The evidence by K with error bars, and the posterior of K."""
         from unswitch.plots.estimates import evidence_by_k
 
-        table, posteriors = self.summary(), {str(name): v.to_numpy() for name, v in self.sensitivity().items()}
-        return evidence_by_k(table.index.to_numpy(), table["log_evidence"].to_numpy(), table["se"].to_numpy(), posteriors)
+        table, posteriors = (
+            self.summary(),
+            {str(name): v.to_numpy() for name, v in self.sensitivity().items()},
+        )
+        return evidence_by_k(
+            table.index.to_numpy(),
+            table["log_evidence"].to_numpy(),
+            table["se"].to_numpy(),
+            posteriors,
+        )

@@ -61,18 +61,31 @@ def agreeing(parts: list[Estimate]) -> list[Estimate]:
                 continue
             found = combined(list(chosen))
             # By Markov's inequality an unbiased estimate is seldom 3 too high, however poor it is.
-            above = [p for p in parts if p not in chosen and p.value > found.value and not p.agrees(found)]
-            if not any(p.problem is None or (p.name in ("sequential", "dual") and p.value > found.value + 3) for p in above):
+            above = [
+                p
+                for p in parts
+                if p not in chosen and p.value > found.value and not p.agrees(found)
+            ]
+            if not any(
+                p.problem is None
+                or (p.name in ("sequential", "dual") and p.value > found.value + 3)
+                for p in above
+            ):
                 return list(chosen)
     return []
 
 
 def combined(parts: list[Estimate]) -> Estimate:
     """The precision-weighted mean, with a wider error if the parts are somewhat apart."""
-    values, weights = np.array([p.value for p in parts]), np.array([max(p.se, 1e-9) ** -2 for p in parts])
+    values, weights = (
+        np.array([p.value for p in parts]),
+        np.array([max(p.se, 1e-9) ** -2 for p in parts]),
+    )
     value = float(weights @ values / weights.sum())
     scatter = math.sqrt(weights @ (values - value) ** 2 / max(len(parts) - 1, 1))
-    return Estimate(" + ".join(p.name for p in parts), value, max(1.0, scatter / 1.5) / math.sqrt(weights.sum()))
+    return Estimate(
+        " + ".join(p.name for p in parts), value, max(1.0, scatter / 1.5) / math.sqrt(weights.sum())
+    )
 
 
 class Solver:
@@ -97,7 +110,9 @@ class Solver:
         masses: list[float] = []
         for k in range(1, min(self.most, self.model.n) + 1):
             found = search(self.model, k, self.rng(1, k), every_mode=False)
-            masses.append(found.log_likelihood[found.sound].max(initial=-math.inf) + math.lgamma(k + 1))
+            masses.append(
+                found.log_likelihood[found.sound].max(initial=-math.inf) + math.lgamma(k + 1)
+            )
             if k - 1 - int(np.argmax(masses)) >= 3:
                 break
         return 1 + int(np.argmax(np.array(masses) >= max(masses) - _CLEAR_GAIN))
@@ -118,12 +133,26 @@ class Solver:
     def _estimators(self, k: int) -> Iterator[Estimator]:
         """In the order in which they are called on. One that is past its limits is left out."""
         model, clear = self.model, self.clear
-        makers: list[Callable[[], Estimator]] = [lambda: self.searched(k), lambda: Sequential(model, k, self.rng(4, k), _MOST_STAGES + 10 * k)]
+        makers: list[Callable[[], Estimator]] = [
+            lambda: self.searched(k),
+            lambda: Sequential(model, k, self.rng(4, k), _MOST_STAGES + 10 * k),
+        ]
         if k <= clear:
-            makers += [lambda: Bridge(model, k, self.rng(5, k)), lambda: Dual(model, k, self.rng(7, k))]
+            makers += [
+                lambda: Bridge(model, k, self.rng(5, k)),
+                lambda: Dual(model, k, self.rng(7, k)),
+            ]
         else:
-            makers.append(lambda: Dual(model, k, self.rng(5, k), self._dual(clear).posterior(1, 16).theta[:, 0]))
-            makers.append(lambda: Ladder(Dual(model, min(clear + 1, k - 1), self.rng(7, k)), k, self.rng(8, k)))
+            makers.append(
+                lambda: Dual(
+                    model, k, self.rng(5, k), self._dual(clear).posterior(1, 16).theta[:, 0]
+                )
+            )
+            makers.append(
+                lambda: Ladder(
+                    Dual(model, min(clear + 1, k - 1), self.rng(7, k)), k, self.rng(8, k)
+                )
+            )
         for make in makers:
             with contextlib.suppress(LimitError):
                 yield make()
@@ -132,7 +161,10 @@ class Solver:
         """One estimator's answer to about 0.15, with its own diagnostics but no second opinion."""
         if is_exact(self.model, k):
             return self.exact.estimate(k)
-        found, limits = Estimate("none", math.nan, math.nan, "no estimator applies"), replace(self.limits, precision=0.15, budget=self.limits.budget / 20)
+        found, limits = (
+            Estimate("none", math.nan, math.nan, "no estimator applies"),
+            replace(self.limits, precision=0.15, budget=self.limits.budget / 20),
+        )
         for estimator in self._estimators(k):
             if (found := refine(estimator, k, limits)).problem is None:
                 break
@@ -145,31 +177,56 @@ class Solver:
         shared = 0.0 if self.ladder is None else self.ladder.work
         estimators = list(itertools.islice(waiting, 2))
         if not estimators:
-            raise LimitError(f"No estimator can take k={k} for these data. Use fewer components, or compare BIC from `fit`.")
+            raise LimitError(
+                f"No estimator can take k={k} for these data. Use fewer components, or compare BIC from `fit`."
+            )
         for attempt in itertools.count(1):
             parts = [estimator.estimate(k) for estimator in estimators]
-            chosen, work = agreeing(parts), sum(e.work for e in estimators) - shared * (self.ladder in estimators)
+            chosen, work = (
+                agreeing(parts),
+                sum(e.work for e in estimators) - shared * (self.ladder in estimators),
+            )
             late = limits.seconds is not None and time.monotonic() - began > limits.seconds
             if late or (chosen and combined(chosen).se <= limits.precision):
                 break
-            affordable = [(e, p) for e, p in zip(estimators, parts, strict=True) if work + e.work <= limits.budget and not e.hopeless]
-            stalled = attempt % 4 == 0 or len(affordable) < 2 or (len(parts) == 2 and parts[1].problem is not None)
+            affordable = [
+                (e, p)
+                for e, p in zip(estimators, parts, strict=True)
+                if work + e.work <= limits.budget and not e.hopeless
+            ]
+            stalled = (
+                attempt % 4 == 0
+                or len(affordable) < 2
+                or (len(parts) == 2 and parts[1].problem is not None)
+            )
             if not chosen and stalled and (other := next(waiting, None)):
                 estimators.append(other)
                 continue
             if chosen:  # the one that buys the most precision for its work
-                ranked = [(p.se**2 * e.work, i) for i, (e, p) in enumerate(affordable) if p in chosen]
+                ranked = [
+                    (p.se**2 * e.work, i) for i, (e, p) in enumerate(affordable) if p in chosen
+                ]
             else:  # the one that has had the least work, and sooner if it is at fault
-                ranked = [(e.work * (1 if p.problem else 4), i) for i, (e, p) in enumerate(affordable)]
+                ranked = [
+                    (e.work * (1 if p.problem else 4), i) for i, (e, p) in enumerate(affordable)
+                ]
             if not ranked:
                 break
             estimator, part = affordable[min(ranked)[1]]
             lacking = limits.precision**-2 - combined(chosen).se ** -2 if chosen else math.inf
-            estimator.extend(float(np.clip(1.2 * lacking * part.se**2, 0.3, 1.0)) if chosen else 1.0)
+            estimator.extend(
+                float(np.clip(1.2 * lacking * part.se**2, 0.3, 1.0)) if chosen else 1.0
+            )
         if chosen:
             return Answer(combined(chosen), parts)
-        best = max(parts, key=lambda p: (p.problem is None, p.value if math.isfinite(p.value) else -math.inf))
-        reasons = "; ".join(f"{p.name} gives {p.value:.2f}" + (f", but {p.problem}" if p.problem else "") for p in parts)
+        best = max(
+            parts,
+            key=lambda p: (p.problem is None, p.value if math.isfinite(p.value) else -math.inf),
+        )
+        reasons = "; ".join(
+            f"{p.name} gives {p.value:.2f}" + (f", but {p.problem}" if p.problem else "")
+            for p in parts
+        )
         return Answer(replace(best, problem=f"no two estimators agree ({reasons})"), parts)
 
 
@@ -179,6 +236,11 @@ def refine(estimator: Estimator, k: int, limits: Limits) -> Estimate:
     while True:
         found = estimator.estimate(k)
         late = limits.seconds is not None and time.monotonic() - began > limits.seconds
-        if late or estimator.hopeless or 2 * estimator.work > limits.budget or (found.problem is None and found.se <= limits.precision):
+        if (
+            late
+            or estimator.hopeless
+            or 2 * estimator.work > limits.budget
+            or (found.problem is None and found.se <= limits.precision)
+        ):
             return found
         estimator.extend()

@@ -22,12 +22,24 @@ from unswitch.mixtures.passes import Data, coefficients, statistic
 def move_space(data: Data, most: int, size: int) -> tuple[Array, Array, Array, Array, Array]:
     """Scratch for `split_or_merge`, for `most` components of `size` numbers."""
     p = len(data.pairs)
-    return np.empty((most, p)), np.empty((2, p)), np.empty((2, p)), np.ones((2, size)), np.empty((2, data.rows), np.int64)
+    return (
+        np.empty((most, p)),
+        np.empty((2, p)),
+        np.empty((2, p)),
+        np.ones((2, size)),
+        np.empty((2, data.rows), np.int64),
+    )
 
 
 @lean
-def _log_target(log_marginal: Any, stats: Array, constants: Array, hyper: Array, alpha: float, log_counts: Array) -> float:
-    total = log_marginal(stats, constants, hyper) + log_counts[len(stats)] - len(stats) * math.lgamma(alpha)
+def _log_target(
+    log_marginal: Any, stats: Array, constants: Array, hyper: Array, alpha: float, log_counts: Array
+) -> float:
+    total = (
+        log_marginal(stats, constants, hyper)
+        + log_counts[len(stats)]
+        - len(stats) * math.lgamma(alpha)
+    )
     for k in range(len(stats)):
         total += math.lgamma(alpha + stats[k, 0])
     return float(total)
@@ -35,8 +47,18 @@ def _log_target(log_marginal: Any, stats: Array, constants: Array, hyper: Array,
 
 @lean
 def split_or_merge(
-    natural: Any, update: Any, log_marginal: Any, data: Data, hyper: Array, alpha: float, log_counts: Array,
-    stats: Array, z: Array, filled: int, rng: Any, space: Any,
+    natural: Any,
+    update: Any,
+    log_marginal: Any,
+    data: Data,
+    hyper: Array,
+    alpha: float,
+    log_counts: Array,
+    stats: Array,
+    z: Array,
+    filled: int,
+    rng: Any,
+    space: Any,
 ) -> int:
     """Update `z` and the first `filled` rows of `stats`, and return the new number of clusters.
 
@@ -52,7 +74,9 @@ def split_or_merge(
     if proposed >= len(log_counts) or log_counts[proposed] == -np.inf:
         return filled
     copy_into(other[:filled], stats)
-    slack = -math.log(1 - rng.random()) - _log_target(log_marginal, stats[:filled], constants, hyper, alpha, log_counts)
+    slack = -math.log(1 - rng.random()) - _log_target(
+        log_marginal, stats[:filled], constants, hyper, alpha, log_counts
+    )
     low, high = min(a, b), max(a, b)
     if not splitting:
         for p in range(size):

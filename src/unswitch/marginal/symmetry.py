@@ -26,8 +26,14 @@ def used_variables(density: Density, draws: Mapping[str, Array]) -> list[str]:
     first = {name: values[0] for name, values in draws.items()}
     here, rows = density(first), spread_rows(len(next(iter(draws.values()))), 8)[1:]
     if not math.isfinite(here):
-        raise InputError(f"The log density is {here} at the first draw. Give the density that these draws came from.")
-    return [name for name in draws if any(density(first | {name: draws[name][row]}) != here for row in rows)]
+        raise InputError(
+            f"The log density is {here} at the first draw. Give the density that these draws came from."
+        )
+    return [
+        name
+        for name in draws
+        if any(density(first | {name: draws[name][row]}) != here for row in rows)
+    ]
 
 
 def asymmetry(density: Density, draws: Mapping[str, Array], axes: Axes, points: int = 4) -> float:
@@ -37,7 +43,10 @@ def asymmetry(density: Density, draws: Mapping[str, Array], axes: Axes, points: 
         point = {name: values[row] for name, values in draws.items()}
         here = density(point)
         for perm in (np.roll(np.arange(k), 1), np.array([1, 0, *range(2, k)])):
-            moved = {name: permute(point[name][None], perm[None], (axis,))[0] for name, axis in axes.items()}
+            moved = {
+                name: permute(point[name][None], perm[None], (axis,))[0]
+                for name, axis in axes.items()
+            }
             if not (change := abs(density(point | moved) - here)) <= 1e-5 + 2e-6 * abs(here):
                 return change if math.isfinite(change) else math.inf
     return 0.0
@@ -46,13 +55,24 @@ def asymmetry(density: Density, draws: Mapping[str, Array], axes: Axes, points: 
 def symmetric_axes(density: Density, draws: Mapping[str, Array]) -> Axes:
     """The one smallest set of axes that can be permuted together with no change in the density, if any."""
     found: list[Axes] = []
-    for k in sorted({length for values in draws.values() for length in values.shape[1:] if length > 1}):
-        options = [[None, *(a for a, length in enumerate(v.shape[1:]) if length == k)] for v in draws.values()]
+    for k in sorted(
+        {length for values in draws.values() for length in values.shape[1:] if length > 1}
+    ):
+        options = [
+            [None, *(a for a, length in enumerate(v.shape[1:]) if length == k)]
+            for v in draws.values()
+        ]
         if math.prod(map(len, options)) > _MAX_TRIALS:
-            raise AmbiguousError("There are too many variables to search for the component axes. Give components=.")
+            raise AmbiguousError(
+                "There are too many variables to search for the component axes. Give components=."
+            )
         for choice in sorted(itertools.product(*options), key=lambda c: -c.count(None))[1:]:
-            axes = {name: axis for name, axis in zip(draws, choice, strict=True) if axis is not None}
-            if not any(known.items() <= axes.items() for known in found) and not asymmetry(density, draws, axes):
+            axes = {
+                name: axis for name, axis in zip(draws, choice, strict=True) if axis is not None
+            }
+            if not any(known.items() <= axes.items() for known in found) and not asymmetry(
+                density, draws, axes
+            ):
                 found.append(axes)
     if len(found) > 1:
         raise AmbiguousError(
@@ -82,7 +102,10 @@ class Packing:
         return flat
 
     def unpack(self, flat: Array) -> dict[str, Array]:
-        return {name: np.where(cells >= 0, flat[:, cells], self.constants[name]) for name, cells in self.cells.items()}
+        return {
+            name: np.where(cells >= 0, flat[:, cells], self.constants[name])
+            for name, cells in self.cells.items()
+        }
 
 
 def packing(draws: Mapping[str, Array], axes: Axes) -> Packing:
@@ -91,12 +114,22 @@ def packing(draws: Mapping[str, Array], axes: Axes) -> Packing:
     own, kinds, d, shared = {}, {}, 0, 0
     for name, values in draws.items():
         # Without the component axis; pooled over components, so that every one is treated alike.
-        pooled = np.moveaxis(values, axes[name] + 1, 1).reshape(-1, *np.delete(values.shape[1:], axes[name])) if name in axes else values
+        pooled = (
+            np.moveaxis(values, axes[name] + 1, 1).reshape(
+                -1, *np.delete(values.shape[1:], axes[name])
+            )
+            if name in axes
+            else values
+        )
         square = pooled.ndim > 2 and 1 < pooled.shape[-1] == pooled.shape[-2]
         varies = np.ptp(pooled, axis=0) > 0
-        is_covariance = square and varies.all() and positive_definite(pooled[:: max(len(pooled) // 200, 1)])
+        is_covariance = (
+            square and varies.all() and positive_definite(pooled[:: max(len(pooled) // 200, 1)])
+        )
         kept = np.tril(varies) if is_covariance else varies
-        cells = np.where(kept, np.cumsum(kept).reshape(np.shape(kept)) - 1 + (d if name in axes else shared), -1)
+        cells = np.where(
+            kept, np.cumsum(kept).reshape(np.shape(kept)) - 1 + (d if name in axes else shared), -1
+        )
         own[name] = np.maximum(cells, cells.swapaxes(-1, -2)) if is_covariance else cells
         kinds[name] = is_covariance, pooled.min(axis=0) > 0, pooled.max(axis=0) < 1
         d, shared = (d + int(kept.sum()), shared) if name in axes else (d, shared + int(kept.sum()))
@@ -107,11 +140,15 @@ def packing(draws: Mapping[str, Array], axes: Axes) -> Packing:
         starts = d * np.arange(k).reshape(k, *[1] * own[name].ndim) if name in axes else k * d
         cells = np.where(own[name] >= 0, own[name] + starts, -1)
         placed[name] = np.moveaxis(cells, 0, axes[name]) if name in axes else cells
-        sums = [a for a in range(cells.ndim) if (cells >= 0).all() and sums_to_one(draws[name], a, 1e-5)]
+        sums = [
+            a for a in range(cells.ndim) if (cells >= 0).all() and sums_to_one(draws[name], a, 1e-5)
+        ]
         if is_covariance:
             covariances += list(cells.reshape(-1, *cells.shape[-2:]))
         elif sums:
-            simplexes += list(np.moveaxis(placed[name], sums[-1], -1).reshape(-1, placed[name].shape[sums[-1]]))
+            simplexes += list(
+                np.moveaxis(placed[name], sums[-1], -1).reshape(-1, placed[name].shape[sums[-1]])
+            )
         else:
             lower[cells[(cells >= 0) & positive]] = 0
             upper[cells[(cells >= 0) & positive & small]] = 1

@@ -16,7 +16,16 @@ _CLIMB_STEPS = 2000
 
 
 @lean
-def set_means(update: Any, stats: Array, data: Data, hyper: Array, alpha: float, theta: Array, state: Array, rng: Any) -> None:
+def set_means(
+    update: Any,
+    stats: Array,
+    data: Data,
+    hyper: Array,
+    alpha: float,
+    theta: Array,
+    state: Array,
+    rng: Any,
+) -> None:
     """Set theta to its conditional mean, given the statistics."""
     total = len(theta) * alpha + stats[:, 0].sum()
     for k in range(len(theta)):
@@ -25,7 +34,17 @@ def set_means(update: Any, stats: Array, data: Data, hyper: Array, alpha: float,
 
 
 @kernel
-def _means(update: Any, stats: Array, data: Data, hyper: Array, alpha: float, theta: Array, hidden: int, rounds: int, rng: Any) -> None:
+def _means(
+    update: Any,
+    stats: Array,
+    data: Data,
+    hyper: Array,
+    alpha: float,
+    theta: Array,
+    hidden: int,
+    rounds: int,
+    rng: Any,
+) -> None:
     for s in range(len(theta)):
         state = np.zeros(hidden)
         for _ in range(rounds):
@@ -33,7 +52,16 @@ def _means(update: Any, stats: Array, data: Data, hyper: Array, alpha: float, th
 
 
 @kernel
-def _climb(natural: Any, update: Any, data: Data, hyper: Array, alpha: float, theta: Array, hidden: int, rng: Any) -> None:
+def _climb(
+    natural: Any,
+    update: Any,
+    data: Data,
+    hyper: Array,
+    alpha: float,
+    theta: Array,
+    hidden: int,
+    rng: Any,
+) -> None:
     k, size = theta.shape[1], len(data.pairs)
     space, eta, stats = block_space(data, k), np.empty((k, size)), np.empty((k, size))
     for s in range(len(theta)):
@@ -57,7 +85,9 @@ def conditional_means(model: Model, theta: Array, z: Array) -> Array:
 
     def work(span: slice) -> None:
         stats, rounds = all_statistics(data, z[span], theta.shape[1]), 1 if prior.conjugate else 50
-        _means(update, stats, data, hyper, prior.alpha, out[span], len(prior.hidden), rounds, unused)
+        _means(
+            update, stats, data, hyper, prior.alpha, out[span], len(prior.hidden), rounds, unused
+        )
 
     threads.run(work, threads.spans(len(theta), 2**20 // model.n))
     return out

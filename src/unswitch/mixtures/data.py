@@ -51,9 +51,11 @@ class Columns:
             raise InputError(
                 f"This family takes {width} column{'s' * (width > 1)}, and the data have "
                 f"{len(self.names)} ({listing(self.names)}). Choose with columns= (--columns), "
-                "or use another family."
+                "or use another family, such as family='mvnormal'."
             )
-        values = np.column_stack([numbers_of(column, self.source) for _, column in self.frame.items()])
+        values = np.column_stack(
+            [numbers_of(column, self.source) for _, column in self.frame.items()]
+        )
         self.require(~np.isinf(values), "Every value must be finite")
         if not missing:
             self.require(~np.isnan(values), "Remove that row or fill it in")

@@ -39,7 +39,10 @@ class Climbs(NamedTuple):
     def distinct(self) -> Array:
         """One start for each different maximum, best first."""
         order = self.best(len(self.sound))
-        heights, shapes = np.maximum(self.log_likelihood[order], -1e300), np.sort(self.theta[order], axis=1)
+        heights, shapes = (
+            np.maximum(self.log_likelihood[order], -1e300),
+            np.sort(self.theta[order], axis=1),
+        )
         repeated = np.zeros(len(order), bool)
         for lag in range(1, min(len(order), 12)):  # different maxima can be equally high
             alike = np.abs(shapes[lag:] - shapes[:-lag]).max(axis=(1, 2)) < 0.05
@@ -49,7 +52,11 @@ class Climbs(NamedTuple):
     def leading(self, margin: float) -> Array:
         """The different maxima within `margin` of the best, best first."""
         distinct = self.distinct()
-        return np.asarray(distinct[~(np.abs(self.log_likelihood[distinct] - self.log_likelihood[distinct[0]]) > margin)])
+        return np.asarray(
+            distinct[
+                ~(np.abs(self.log_likelihood[distinct] - self.log_likelihood[distinct[0]]) > margin)
+            ]
+        )
 
     def joined(self, other: Climbs) -> Climbs:
         return Climbs(*(np.concatenate(pair) for pair in zip(self, other, strict=True)))
@@ -73,7 +80,13 @@ def maximise_all(maximise: Any, stats: Array, constants: Array, theta: Array) ->
 
 @lean
 def _advance(
-    maximise: Any, constants: Array, value: float, theta: Array, memory: Array, status: Array, limits: Any
+    maximise: Any,
+    constants: Array,
+    value: float,
+    theta: Array,
+    memory: Array,
+    status: Array,
+    limits: Any,
 ) -> bool:
     """Take the E step at `theta`, whose statistics are memory[0], and move on. True when done."""
     tolerance, max_steps = limits
@@ -119,8 +132,15 @@ def _advance(
 
 @kernel
 def _climb_each(
-    natural: Any, maximise: Any, data: Data, features: Array, counts: Array, owners: Array,
-    theta: Array, status: Array, limits: Any,
+    natural: Any,
+    maximise: Any,
+    data: Data,
+    features: Array,
+    counts: Array,
+    owners: Array,
+    theta: Array,
+    status: Array,
+    limits: Any,
 ) -> None:
     k, size = theta.shape[1], len(data.pairs)
     space, eta, memory = block_space(data, k), np.empty((k, size)), np.empty((4, k, size))
@@ -171,26 +191,51 @@ def climb(
     cost = data.rows * _cost(data, k) + 20 * k * len(data.pairs) ** 1.5
 
     def small(span: slice) -> None:
-        _climb_each(natural, maximise, first, features, counts, owners[span], points[span], status[span], limits)
+        _climb_each(
+            natural,
+            maximise,
+            first,
+            features,
+            counts,
+            owners[span],
+            points[span],
+            status[span],
+            limits,
+        )
 
     def large(run: int) -> None:
-        own = first._replace(features=features[owners[run] % len(features)], counts=counts[owners[run] % len(counts)])
+        own = first._replace(
+            features=features[owners[run] % len(features)], counts=counts[owners[run] % len(counts)]
+        )
         memory, done = np.empty((4, k, len(data.pairs))), False
         while not done:
             memory[0], value = e_step(model, own, points[run])
-            done = _advance(maximise, data.constants, value, points[run], memory, status[run], limits)
+            done = _advance(
+                maximise, data.constants, value, points[run], memory, status[run], limits
+            )
 
     if cost < _LARGE:
         threads.run(small, threads.spans(len(points), min(_LARGE // cost, len(points) // 8)))
     else:
         threads.run(large, range(len(points)), serial=len(points) < 4)
     status = status.reshape(samples, starts, -1)
-    converged, sound = status[..., _CONVERGED] > 0, (status[..., _SOUND] > 0) & np.isfinite(status[..., _VALUE])
-    return Climbs(points.reshape(theta.shape), status[..., _VALUE], status[..., _STEPS].astype(int), converged, sound)
+    converged, sound = (
+        status[..., _CONVERGED] > 0,
+        (status[..., _SOUND] > 0) & np.isfinite(status[..., _VALUE]),
+    )
+    return Climbs(
+        points.reshape(theta.shape),
+        status[..., _VALUE],
+        status[..., _STEPS].astype(int),
+        converged,
+        sound,
+    )
 
 
 @kernel
-def _maximise_each(maximise: Any, stats: Array, constants: Array, theta: Array, sound: Array) -> None:
+def _maximise_each(
+    maximise: Any, stats: Array, constants: Array, theta: Array, sound: Array
+) -> None:
     for s in range(len(stats)):
         sound[s] = maximise_all(maximise, stats[s], constants, theta[s])
 

@@ -14,9 +14,9 @@ import pandas as pd
 from unswitch.core import threads
 from unswitch.core.errors import Array, InputError, Seed, generator, listing, unknown, whole_number
 from unswitch.core.result import Result
-from unswitch.mixtures import information
 from unswitch.mixtures.em import MAX_STEPS, TOLERANCE, climb, m_step
 from unswitch.mixtures.family import Family
+from unswitch.mixtures.information import MAX_PARAMETERS, standard_errors
 from unswitch.mixtures.mixture import Mixture
 from unswitch.mixtures.model import Model
 from unswitch.mixtures.passes import all_statistics
@@ -26,6 +26,12 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _ROUNDS = 6
+
+
+def _kind(information: str) -> str:
+    if information not in (kinds := ("observed", "expected")):
+        raise unknown("kind of information", information, kinds)
+    return information
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -40,6 +46,7 @@ class Fit(Result):
     start_log_likelihoods: Array  # where each sound start ended, on the rows that were searched
     starts: int
     model: Model
+    information: str = "observed"  # behind the standard errors, unless a call names the other
     _errors: dict[str, Array] = field(default_factory=dict)
 
     @property
@@ -57,43 +64,48 @@ class Fit(Result):
 
     @property
     def singular(self) -> bool:
-        """Whether the observed information is singular, so that there are no standard errors."""
+        """Whether the information is singular, so that there are no standard errors."""
         return bool(np.isnan(self.error_rows()).all())
 
     def probabilities(self) -> Array:
         """The classification probabilities (n, K) of the data."""
         return self.mixture.classify(self.model.observations)
 
-    def error_rows(self, kind: str = "observed") -> Array:
+    def error_rows(self, kind: str | None = None) -> Array:
         """The standard errors, laid out as the mixture's rows."""
-        if kind not in (kinds := ("observed", "expected")):
-            raise unknown("kind of information", kind, kinds)
+        kind = _kind(kind or self.information)
         if kind not in self._errors:
             theta = self.model.inward(self.mixture.rows)[None]
             self._errors[kind] = (
                 np.full(theta.shape[1:], np.nan)
                 if self.degenerate
-                else information.standard_errors(self.model, self.model.distinct, theta, expected=kind == "expected")[0]
+                else standard_errors(
+                    self.model, self.model.distinct, theta, expected=kind == "expected"
+                )[0]
             )
         return self._errors[kind]
 
-    def standard_errors(self, information: str = "observed") -> dict[str, Array]:
+    def standard_errors(self, information: str | None = None) -> dict[str, Array]:
         """Each parameter's standard errors, from the "observed" or "expected" information."""
         return self.model.layout.unflatten(self.error_rows(information))
 
-    def summary(self, information: str = "observed") -> pd.DataFrame:
+    def summary(self, information: str | None = None) -> pd.DataFrame:
         """Estimates and standard errors. The errors are NaN where the information gives none."""
         labels, components, slots = zip(*self.model.layout.entries(self.mixture.k), strict=True)
         table = pd.DataFrame(index=pd.Index(labels, name="parameter"))
         table["estimate"] = self.mixture.rows[components, slots]
-        table["se"] = self.error_rows(information)[components, slots] if self._has_errors() else np.nan
+        table["se"] = (
+            self.error_rows(information)[components, slots] if self._has_errors() else np.nan
+        )
         return table
 
     def _has_errors(self) -> bool:
-        return self.n_parameters <= information.MAX_PARAMETERS
+        return self.n_parameters <= MAX_PARAMETERS
 
     def statements(self) -> list[str]:
-        state = "Degenerate" if self.degenerate else "Converged" if self.converged else "Not converged"
+        state = (
+            "Degenerate" if self.degenerate else "Converged" if self.converged else "Not converged"
+        )
         lines = [
             f"{state}: {self.mixture.k} {self.mixture.family.name} components fitted to "
             f"{self.model.n} observations. Log likelihood {self.log_likelihood:.3f}, BIC {self.bic:.2f}."
@@ -105,7 +117,9 @@ class Fit(Result):
                 "these estimates mean little. Use fewer components, a shared variance, or `sample`.",
             ]
         if not self.converged:
-            lines.append(f"EM was still climbing after {self.steps} steps. Raise max_steps, or lower k.")
+            lines.append(
+                f"EM was still climbing after {self.steps} steps. Raise max_steps, or lower k."
+            )
         values = self.start_log_likelihoods
         if self.starts > 1 and len(values):
             reached = int(np.sum(values > values.max() - 0.1))
@@ -121,7 +135,7 @@ class Fit(Result):
             sizes = listing(f"component {k} on {counts[k]:.1f}" for k in small)
             lines.append(f"Some components rest on few observations, and may be spurious: {sizes}.")
         if not self._has_errors():
-            lines.append(f"There are no standard errors above {information.MAX_PARAMETERS} parameters.")
+            lines.append(f"There are no standard errors above {MAX_PARAMETERS} parameters.")
         elif self.singular:
             lines.append(
                 "The information is singular, so there are no standard errors: these data do not "
@@ -136,7 +150,11 @@ class Fit(Result):
         return {name: getattr(self, name) for name in names} | {"mixture": self.mixture.parameters}
 
     def settings(self) -> dict[str, Any]:
-        return self.model.describe() | {"k": self.mixture.k, "starts": self.starts}
+        return self.model.describe() | {
+            "k": self.mixture.k,
+            "starts": self.starts,
+            "information": self.information,
+        }
 
     def plot(self) -> Figure:
         """The fitted mixture over the data."""
@@ -145,15 +163,25 @@ class Fit(Result):
         data, family, values = self.model.observations, self.mixture.family, self.mixture.parameters
         if self.model.layout.simplexes:
             shown = [(label, slot) for label, _, slot in self.model.layout.entries(1)[1:]]
-            names, slots = [label.partition(",")[2][:-1] for label, _ in shown], [slot for _, slot in shown]
-            pooled = m_step(self.model, all_statistics(self.model.data, np.zeros((1, self.model.n), np.int64), 1))[0]
+            names, slots = (
+                [label.partition(",")[2][:-1] for label, _ in shown],
+                [slot for _, slot in shown],
+            )
+            pooled = m_step(
+                self.model,
+                all_statistics(self.model.data, np.zeros((1, self.model.n), np.int64), 1),
+            )[0]
             return fitted.profiles(self.mixture.rows[:, slots], names, pooled[0, 0, slots])
         classes = self.probabilities().argmax(axis=1)
         if data.x is not None:
             terms = self.model.layout.coords(1)["term"]
-            return fitted.lines(data.x, data.y[:, 0], classes, values["coefficient"], terms, data.names[0])
+            return fitted.lines(
+                data.x, data.y[:, 0], classes, values["coefficient"], terms, data.names[0]
+            )
         if data.y.shape[1] > 1:
-            return fitted.ellipses(data.y, classes, values.get("mean"), values.get("covariance"), data.names)
+            return fitted.ellipses(
+                data.y, classes, values.get("mean"), values.get("covariance"), data.names
+            )
 
         def terms_at(grid: Array) -> Array:
             return np.exp(self.mixture.log_terms(dataclasses.replace(data, y=grid[:, None])))
@@ -174,6 +202,7 @@ def fit(
     initial: Mixture | None = None,
     tolerance: float = TOLERANCE,
     max_steps: int = MAX_STEPS,
+    information: str = "observed",
     rng: Seed = None,
 ) -> Fit:
     """Fit `k` components by accelerated EM from several starts, or from `initial` alone.
@@ -192,13 +221,25 @@ def fit(
         starts = len(found.sound)
         end, values = polish(model, found, tolerance, max_steps), found.log_likelihood[found.sound]
     elif initial.rows.shape == (k, model.layout.size) and initial.family.name == model.family.name:
-        end = climb(model, model.distinct, model.inward(initial.rows)[None, None], tolerance, max_steps).pick((0, 0))
+        end = climb(
+            model, model.distinct, model.inward(initial.rows)[None, None], tolerance, max_steps
+        ).pick((0, 0))
         starts, values = 1, np.empty(0)
     else:
         raise InputError(f"initial must be a mixture of {k} components of this family and size.")
     mixture = Mixture.from_rows(model.family, model.outward(end.theta)).sorted()
     value = float(end.log_likelihood) + model.total_log_base
-    return Fit(mixture, value, bool(end.converged), not end.sound, int(end.steps), values, starts, model)
+    return Fit(
+        mixture,
+        value,
+        bool(end.converged),
+        not end.sound,
+        int(end.steps),
+        values,
+        starts,
+        model,
+        _kind(information),
+    )
 
 
 def default_starts(model: Model, k: int) -> int:

@@ -34,6 +34,21 @@ def log_allocation_prior(counts: Array, alpha: float) -> Array:
     return np.asarray(own + gammaln(total) - gammaln(total + counts.sum(axis=-1)))
 
 
+def prior_statement(described: Mapping[str, Any]) -> str:
+    """A prior, from its `describe()`, in one line."""
+    options: dict[str, Any] = {
+        "threshold": 9,
+        "separator": ", ",
+        "formatter": {"float_kind": "{:.5g}".format},
+    }
+    fields = (
+        f"{name}={np.array2string(np.array(v), **options)}"
+        for name, v in described.items()
+        if name != "kind"
+    )
+    return f"Prior: {described['kind']}({' '.join(', '.join(fields).split())})."
+
+
 class Frame:
     """Units in which the kernels work. This one is the data's own."""
 

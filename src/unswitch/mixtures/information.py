@@ -92,7 +92,9 @@ def observed_information(model: Model, theta: Array, sums: Scores) -> Array:
     with np.errstate(all="ignore"):
         blocks[..., 1:, 1:] = -model.family.score(moved, sums.stats[..., None, :]).imag / step
     observed = -sums.missing
-    observed.reshape(runs, k, size, k, size)[:, np.arange(k), :, np.arange(k)] += blocks.swapaxes(0, 1)
+    observed.reshape(runs, k, size, k, size)[:, np.arange(k), :, np.arange(k)] += blocks.swapaxes(
+        0, 1
+    )
     return observed
 
 
@@ -105,8 +107,12 @@ def expected_scores(model: Model, theta: Array, edge: Array | None = None) -> Sc
     total = None
     for row in model.outward(theta):
         y, x, weights = model.family.nodes(row[1:], model.observations.x)
-        part = scores(model, model.data_from(model.features(y, x), row[0] * weights), theta[None], edge)
-        total = part if total is None else Scores(*(a + b for a, b in zip(total, part, strict=True)))
+        part = scores(
+            model, model.data_from(model.features(y, x), row[0] * weights), theta[None], edge
+        )
+        total = (
+            part if total is None else Scores(*(a + b for a, b in zip(total, part, strict=True)))
+        )
     assert total is not None
     return total
 

@@ -44,7 +44,9 @@ class Layout:
             kept = np.tril(kept) if parameter.kind == "covariance" else kept
             step = 2 if parameter.kind == "probability" else 1
             cells = np.where(kept, self.size - 1 + step * np.cumsum(kept).reshape(kept.shape), -1)
-            self.cells[name] = np.maximum(cells, cells.T) if parameter.kind == "covariance" else cells
+            self.cells[name] = (
+                np.maximum(cells, cells.T) if parameter.kind == "covariance" else cells
+            )
             self.size += step * int(kept.sum())
             if parameter.kind == "probability":
                 self.simplexes += [np.array([cell - 1, cell]) for cell in cells[kept]]
@@ -69,7 +71,9 @@ class Layout:
         return ("component", *self.parameters[name].coords)
 
     def coords(self, k: int) -> dict[str, Any]:
-        found = {dim: list(labels) for p in self.parameters.values() for dim, labels in p.coords.items()}
+        found = {
+            dim: list(labels) for p in self.parameters.values() for dim, labels in p.coords.items()
+        }
         return {"component": np.arange(k), **found}
 
     @cached_property
@@ -90,7 +94,9 @@ class Layout:
                 for slot, first in zip(slots[slots >= 0], firsts[slots >= 0], strict=True):
                     position = np.unravel_index(first, cells.shape)
                     index = [] if parameter.shared else [component]
-                    index += [c[i] for c, i in zip(parameter.coords.values(), position, strict=True)]
+                    index += [
+                        c[i] for c, i in zip(parameter.coords.values(), position, strict=True)
+                    ]
                     label = f"{name}[{','.join(map(str, index))}]" if index else name
                     found.append((label, component, int(slot)))
         return found
@@ -127,7 +133,9 @@ class Layout:
             raise unknown("parameter", name, self.parameters)
         for name in self.parameters.keys() - values.keys():
             raise InputError(f"The mixture needs {name}, with a value for each component.")
-        lead = real_array("weight", values["weight"], 1 + draws, "(draws, K)" if draws else "(K,)").shape
+        lead = real_array(
+            "weight", values["weight"], 1 + draws, "(draws, K)" if draws else "(K,)"
+        ).shape
         arrays = {}
         for name, parameter in self.parameters.items():
             array, shape = real_array(name, values[name]), (*lead, *parameter.shape)
@@ -136,9 +144,13 @@ class Layout:
             if array.shape != shape:
                 raise InputError(f"{name} must have the shape {shape}, not {array.shape}.")
             if fault := _fault(parameter, array if draws else array[None]):
-                raise InputError(f"{name} must {fault}" + ("." if draws else f", and it is {array.tolist()}."))
+                raise InputError(
+                    f"{name} must {fault}" + ("." if draws else f", and it is {array.tolist()}.")
+                )
             arrays[name] = array
-        arrays["weight"] = np.maximum(arrays["weight"] / arrays["weight"].sum(-1, keepdims=True), 1e-300)
+        arrays["weight"] = np.maximum(
+            arrays["weight"] / arrays["weight"].sum(-1, keepdims=True), 1e-300
+        )
         return self.flatten(arrays)
 
 

@@ -57,7 +57,10 @@ class Mixture:
         raise AttributeError(name)
 
     def __repr__(self) -> str:
-        values = (f"{n}={np.array2string(v, precision=4, separator=', ')}" for n, v in self.parameters.items())
+        values = (
+            f"{n}={np.array2string(v, precision=4, separator=', ')}"
+            for n, v in self.parameters.items()
+        )
         return f"Mixture({self.family.name!r}, {', '.join(values)})"
 
     def sorted(self) -> Mixture:
@@ -84,10 +87,14 @@ class Mixture:
         z = np.searchsorted(np.cumsum(self.rows[:-1, 0]), rng.random(n), side="right")
         return self.family.simulate(self.rows[:, 1:], z, design, rng), z
 
-    def simulate(self, n: int | None = None, *, x: Any = None, rng: Seed = None) -> tuple[Array, Array]:
+    def simulate(
+        self, n: int | None = None, *, x: Any = None, rng: Seed = None
+    ) -> tuple[Array, Array]:
         """(observations, allocations). With covariates, `n` is their number of rows."""
         design = self.design(x, n)
-        y, z = self.draw(whole_number("n", n if design is None else len(design)), design, generator(rng))
+        y, z = self.draw(
+            whole_number("n", n if design is None else len(design)), design, generator(rng)
+        )
         return self.family.decode(y), z
 
     def log_terms(self, data: Observations) -> Array:
@@ -103,7 +110,9 @@ class Mixture:
         return terms
 
     def _observe(self, y: Any, x: Any) -> Observations:
-        return observe(np.atleast_1d(y) if np.ndim(y) == 0 and not isinstance(y, str) else y, self.family, x)[1]
+        return observe(
+            np.atleast_1d(y) if np.ndim(y) == 0 and not isinstance(y, str) else y, self.family, x
+        )[1]
 
     def log_density(self, y: Any, *, x: Any = None) -> Array:
         """The log density of each observation."""
@@ -148,11 +157,17 @@ class Mixture:
         """
         model = self.own_model(self.design(x))
         sums = expected_scores(model, model.inward(self.rows))
-        matrices = {"expected": sums.outer, "complete": sums.outer + sums.missing, "missing": sums.missing}
+        matrices = {
+            "expected": sums.outer,
+            "complete": sums.outer + sums.missing,
+            "missing": sums.missing,
+        }
         if kind not in matrices:
             raise unknown("kind of information", kind, matrices)
         labels, basis = self.layout.tangent(self.k)
-        steps = model.inward_steps(basis.T.reshape(len(labels), self.k, -1)).reshape(len(labels), -1)
+        steps = model.inward_steps(basis.T.reshape(len(labels), self.k, -1)).reshape(
+            len(labels), -1
+        )
         return pd.DataFrame(steps @ matrices[kind][0] @ steps.T, labels, labels)
 
 

@@ -67,7 +67,9 @@ def _linear_part(affine: Callable[[Array], Array], steps: Array) -> Array:
 
 
 @kernel
-def _log_priors(log_density: Any, theta: Array, state: Array, constants: Array, hyper: Array) -> Array:
+def _log_priors(
+    log_density: Any, theta: Array, state: Array, constants: Array, hyper: Array
+) -> Array:
     out = np.empty(len(theta))
     for s in range(len(theta)):
         out[s] = log_density(theta[s, :, 1:], state[s], constants, hyper)
@@ -193,11 +195,15 @@ class Model:
 
     @property
     def marginal(self) -> Any:
-        return pointer(self.belief.log_marginal if self.belief.conjugate else _no_marginal, passes.LOG_MARGINAL)
+        return pointer(
+            self.belief.log_marginal if self.belief.conjugate else _no_marginal, passes.LOG_MARGINAL
+        )
 
     def log_marginal(self, stats: Array) -> Array:
         """The conjugate prior's log marginal for each of the statistics (S, K, P), without the base measure."""
-        return _log_marginals(self.marginal, np.ascontiguousarray(stats), self.data.constants, self.hyper)
+        return _log_marginals(
+            self.marginal, np.ascontiguousarray(stats), self.data.constants, self.hyper
+        )
 
     @cached_property
     def hyper(self) -> Array:
@@ -228,10 +234,14 @@ class Model:
         data, natural, theta = self.distinct, self.natural, np.ascontiguousarray(theta)
 
         def work(span: slice) -> Array:
-            return passes.all_log_likelihoods(data, passes.all_coefficients(natural, theta[span], data))
+            return passes.all_log_likelihoods(
+                data, passes.all_coefficients(natural, theta[span], data)
+            )
 
         step = 2**24 // (len(data.counts) * theta.shape[1] * (len(data.pairs) + 16))
-        return np.concatenate(threads.run(work, threads.spans(len(theta), step))) + self.total_log_base
+        return (
+            np.concatenate(threads.run(work, threads.spans(len(theta), step))) + self.total_log_base
+        )
 
     def log_component_prior(self, theta: Array, state: Array) -> Array:
         """The log prior of each of theta (S, K, 1 + D) in the frame's units, without the weights'."""
@@ -242,5 +252,3 @@ class Model:
         """Log prior plus log likelihood, up to a constant."""
         weights = (self.belief.alpha - 1) * np.log(np.maximum(theta[..., 0], TINY)).sum(axis=-1)
         return self.log_likelihood(theta) + self.log_component_prior(theta, state) + weights
-
-

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 
-from unswitch.core.compiled import inline, kernel, reduction, lean
+from unswitch.core.compiled import inline, kernel, lean, reduction
 from unswitch.core.errors import Array
 from unswitch.core.vector import add_inner_products, exp, log, multiply
 from unswitch.mixtures.family import TINY
@@ -102,7 +102,9 @@ def log_likelihood(data: Data, eta: Array, start: int, stop: int, space: Any) ->
     statistics, terms, vectors = space
     total = 0.0
     for first in range(start, stop, BLOCK):
-        block_terms(eta, block_statistics(data, first, stop, statistics), statistics, terms, vectors)
+        block_terms(
+            eta, block_statistics(data, first, stop, statistics), statistics, terms, vectors
+        )
         total += _block_log_likelihood(data.counts, first, min(BLOCK, stop - first), vectors)
     return total
 
@@ -130,7 +132,9 @@ def expect(data: Data, eta: Array, start: int, stop: int, stats: Array, space: A
 
 
 @lean
-def allocate(data: Data, eta: Array, stop: int, stats: Array, z: Array, rng: Any, space: Any) -> None:
+def allocate(
+    data: Data, eta: Array, stop: int, stats: Array, z: Array, rng: Any, space: Any
+) -> None:
     """Draw allocations for the first `stop` rows, and fill their statistics.
 
     They are kept in `z` unless it is empty.
@@ -197,7 +201,10 @@ def all_probabilities(data: Data, eta: Array) -> Array:
     statistics, terms, vectors = block_space(data, k)
     out = np.empty((draws, k, data.rows))
     for first in range(0, data.rows, BLOCK):
-        width, used = block_statistics(data, first, data.rows, statistics), min(BLOCK, data.rows - first)
+        width, used = (
+            block_statistics(data, first, data.rows, statistics),
+            min(BLOCK, data.rows - first),
+        )
         for s in range(draws):
             block_terms(eta[s], width, statistics, terms, vectors)
             for i in range(width):

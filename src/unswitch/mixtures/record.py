@@ -16,7 +16,11 @@ from unswitch.mixtures.model import Model
 
 
 def to_tree(
-    model: Model, theta: Array, state: Array, statistics: Mapping[str, Array], z: Array | None = None
+    model: Model,
+    theta: Array,
+    state: Array,
+    statistics: Mapping[str, Array],
+    z: Array | None = None,
 ) -> xr.DataTree:
     """Draws theta (chain, draw, K, 1 + D), with hidden hyperparameters and allocations."""
     layout, data, prior = model.layout, model.observations, model.belief
@@ -33,7 +37,11 @@ def to_tree(
         family={"name": model.family.name, **dataclasses.asdict(model.family)},
         prior=prior.describe(),
     )
-    y = ("observation", data.y[:, 0]) if data.y.shape[1] == 1 else (("observation", "column"), data.y)
+    y = (
+        ("observation", data.y[:, 0])
+        if data.y.shape[1] == 1
+        else (("observation", "column"), data.y)
+    )
     groups = {
         "posterior": posterior,
         "sample_stats": sample_dataset(statistics),
@@ -55,7 +63,12 @@ def restore_model(groups: Mapping[str, xr.Dataset]) -> Model | None:
     family = FAMILIES.get(options.pop("name", ""))
     y = groups.get("observed_data", xr.Dataset()).get("y")
     x = groups.get("constant_data", xr.Dataset()).get("x")
-    if family is None or prior.get("kind") not in PRIORS or y is None or family.takes_covariates == (x is None):
+    if (
+        family is None
+        or prior.get("kind") not in PRIORS
+        or y is None
+        or family.takes_covariates == (x is None)
+    ):
         return None
     data = Observations(y.to_numpy().reshape(len(y), -1), None if x is None else x.to_numpy())
     sized = family(**{name: _tuples(value) for name, value in options.items()})

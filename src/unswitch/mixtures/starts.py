@@ -82,7 +82,9 @@ def _cluster(features: Array, counts: Array, k: int, kind: int, rng: Any, z: Arr
 
 
 @kernel
-def _first_statistics(features: Array, counts: Array, pairs: Array, n: int, first: int, rng: Any, out: Array) -> None:
+def _first_statistics(
+    features: Array, counts: Array, pairs: Array, n: int, first: int, rng: Any, out: Array
+) -> None:
     """Fill out (samples, starts, K, P). Each component also gets part of an average observation."""
     samples, starts, k, size = out.shape
     z, average = np.zeros(n, np.int64), np.empty(size)
@@ -112,7 +114,9 @@ def _first_statistics(features: Array, counts: Array, pairs: Array, n: int, firs
                         stats[z[i], p] += c[i] * f[pairs[p, 0], i] * f[pairs[p, 1], i]
 
 
-def starting_points(model: Model, data: Data, k: int, starts: int, rng: np.random.Generator) -> Array:
+def starting_points(
+    model: Model, data: Data, k: int, starts: int, rng: np.random.Generator
+) -> Array:
     """theta (samples, starts, K, 1 + D), in turn from k-means, small subsets and two kinds of seeds."""
     features = data.features.reshape(-1, *data.features.shape[-2:])
     counts = data.counts.reshape(-1, data.counts.shape[-1])
@@ -123,7 +127,9 @@ def starting_points(model: Model, data: Data, k: int, starts: int, rng: np.rando
         streams = rng.spawn(starts)
 
         def work(s: int) -> None:
-            _first_statistics(features, counts, data.pairs, data.rows, s, streams[s], stats[:, s : s + 1])
+            _first_statistics(
+                features, counts, data.pairs, data.rows, s, streams[s], stats[:, s : s + 1]
+            )
 
         threads.run(work, range(starts))
     return m_step(model, stats)[0]
@@ -140,15 +146,28 @@ def _by_mass(model: Model, data: Data, ends: Climbs) -> Climbs:
         return ends._replace(log_likelihood=ends.log_likelihood - penalty)
     eta = model.coefficients(ends.theta)
     stats, values = all_expectations(data, eta)
-    entropy = np.clip(values - np.sum(stats * eta, axis=(1, 2)), 0, data.counts.sum() * math.log(eta.shape[1]))
-    bound = model.log_marginal(stats) + log_allocation_prior(stats[..., 0], model.belief.alpha) + entropy
+    entropy = np.clip(
+        values - np.sum(stats * eta, axis=(1, 2)), 0, data.counts.sum() * math.log(eta.shape[1])
+    )
+    bound = (
+        model.log_marginal(stats)
+        + log_allocation_prior(stats[..., 0], model.belief.alpha)
+        + entropy
+    )
     return ends._replace(log_likelihood=np.nan_to_num(bound, nan=-np.inf), sound=np.isfinite(bound))
 
 
-def _offspring(found: Climbs, seeds: Array, count: int, breadth: int, rng: np.random.Generator, *, added: bool) -> Array:
+def _offspring(
+    found: Climbs, seeds: Array, count: int, breadth: int, rng: np.random.Generator, *, added: bool
+) -> Array:
     """About the best `breadth` maxima, each with one more component, or with one to three replaced."""
     parents, rows = found.distinct(), np.arange(count)
-    donors = np.concatenate([part.reshape(-1, seeds.shape[2]) for part in (seeds, found.theta[parents[: 32 * (not added)]])])
+    donors = np.concatenate(
+        [
+            part.reshape(-1, seeds.shape[2])
+            for part in (seeds, found.theta[parents[: 32 * (not added)]])
+        ]
+    )
     theta = found.theta[parents[(rng.geometric(1 / breadth, count) - 1) % len(parents)]]
     if added:
         theta = np.concatenate([theta, rng.choice(donors, (count, 1))], axis=1)
@@ -159,7 +178,14 @@ def _offspring(found: Climbs, seeds: Array, count: int, breadth: int, rng: np.ra
 
 
 def explore(
-    model: Model, k: int, starts: int, rng: np.random.Generator, max_steps: int = 500, *, rounds: int = 0, margin: float = 0.0
+    model: Model,
+    k: int,
+    starts: int,
+    rng: np.random.Generator,
+    max_steps: int = 500,
+    *,
+    rounds: int = 0,
+    margin: float = 0.0,
 ) -> Climbs:
     """Where EM ends, loosely converged, from each of several starts.
 
@@ -187,8 +213,13 @@ def explore(
         for _ in range(rounds):
             leaders, best = len(found.leading(margin)), found.log_likelihood[found.best()[0]]
             count = starts * min(leaders, 10) // 2
-            found = found.joined(climbed(_offspring(found, seeds, count, 3 + leaders, rng, added=False)))
-            gained = found.log_likelihood[found.best()[0]] > best + 0.05 or len(found.leading(margin)) > 1.1 * leaders
+            found = found.joined(
+                climbed(_offspring(found, seeds, count, 3 + leaders, rng, added=False))
+            )
+            gained = (
+                found.log_likelihood[found.best()[0]] > best + 0.05
+                or len(found.leading(margin)) > 1.1 * leaders
+            )
             if (fruitless := 0 if gained else fruitless + 1) >= min(k - 2, rounds // 4):
                 break
     return found._replace(log_likelihood=found.log_likelihood * model.n / data.counts.sum())
@@ -203,5 +234,7 @@ def polish(
     ends = climb(model, model.distinct, found.theta[None, leaders], tolerance, max_steps).pick(0)
     rest = [start for start in distinct if start not in leaders and found.sound[start]]
     while rest and not ends.sound.any():  # the leaders were on their way to collapse
-        ends = climb(model, model.distinct, found.theta[None, [rest.pop(0)]], tolerance, max_steps).pick(0)
+        ends = climb(
+            model, model.distinct, found.theta[None, [rest.pop(0)]], tolerance, max_steps
+        ).pick(0)
     return ends.pick(ends.best()[0])

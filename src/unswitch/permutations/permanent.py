@@ -164,7 +164,9 @@ def _by_blocks(logs: Array, tolerance: float, largest: int, out: Array, marginal
                         marginals[s, members[row], perm[members[j]]] = shares[row, j, 0]
 
 
-def _permanents(log_entries: Any, tolerance: float, largest: int, shares: bool) -> tuple[Array, Array]:
+def _permanents(
+    log_entries: Any, tolerance: float, largest: int, shares: bool
+) -> tuple[Array, Array]:
     entries = np.asarray(log_entries, dtype=np.float64, order="C")
     if entries.ndim < 2 or entries.shape[-1] != entries.shape[-2] or entries.shape[-1] == 0:
         raise InputError(f"log_entries must have the shape (..., K, K), not {entries.shape}.")

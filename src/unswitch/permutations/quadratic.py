@@ -88,7 +88,9 @@ def search_draws(
 
     def work(span: slice) -> None:
         own = centres[span] if len(centres) > 1 else centres
-        _search_all(form, theta[span], own, fixed[span], mode, slack, budget, perms[span], values[span])
+        _search_all(
+            form, theta[span], own, fixed[span], mode, slack, budget, perms[span], values[span]
+        )
 
     threads.run(work, threads.spans(draws, 1024 if k <= 5 else 128 if k <= 8 else 8))
     return perms, values[:, 0], values[:, 1], values[:, 2] > 0

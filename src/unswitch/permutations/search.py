@@ -100,7 +100,13 @@ def search(
     blocks, lower, offsets, constant = form
     k, d, _ = blocks.shape
     reals, integers, vectors, indices, own, tables, children = space
-    fixed, start, delta, carried, partial = vectors[0], vectors[1], vectors[2], vectors[3], vectors[4]
+    fixed, start, delta, carried, partial = (
+        vectors[0],
+        vectors[1],
+        vectors[2],
+        vectors[3],
+        vectors[4],
+    )
     first, free, tried, alive = indices[0], indices[1], indices[2], indices[3]
     linear, values = tables[0], tables[1]
 

@@ -17,14 +17,24 @@ _DASHES = ("-", "--", "-.", ":")
 
 
 @styled
-def evidence_by_k(ks: Array, values: Array, errors: Array, posteriors: Mapping[str, Array]) -> Figure:
+def evidence_by_k(
+    ks: Array, values: Array, errors: Array, posteriors: Mapping[str, Array]
+) -> Figure:
     """Log evidence with two standard errors, where an open point has none; and the posterior of K."""
     figure, axes = canvas(1, 3, (3, 3))
     whole, near, bars = axes[0]
     known = np.isfinite(errors)
     for axis in (whole, near):
         axis.plot(ks, values, color=GREY, linewidth=0.8)
-        axis.errorbar(ks[known], values[known], 2 * errors[known], fmt="o", color="black", markersize=3.5, capsize=2)
+        axis.errorbar(
+            ks[known],
+            values[known],
+            2 * errors[known],
+            fmt="o",
+            color="black",
+            markersize=3.5,
+            capsize=2,
+        )
         axis.plot(ks[~known], values[~known], "o", color="#d55e00", fillstyle="none")
         axis.ticklabel_format(useOffset=False)
     close = values[values > values.max() - 6]
@@ -48,7 +58,14 @@ def estimators(names: Sequence[str], values: Array, errors: Array) -> Figure:
     """Each estimator's log evidence, with two standard errors."""
     figure, axes = canvas(1, 1, (5.5, 0.8 + 0.4 * len(names)))
     axis = axes[0, 0]
-    axis.errorbar(values, range(len(names)), xerr=2 * np.nan_to_num(errors, posinf=0), fmt="o", color="black", capsize=3)
+    axis.errorbar(
+        values,
+        range(len(names)),
+        xerr=2 * np.nan_to_num(errors, posinf=0),
+        fmt="o",
+        color="black",
+        capsize=3,
+    )
     axis.set_yticks(range(len(names)), names)
     axis.set(xlabel="log evidence", ylim=(len(names) - 0.5, -0.5))
     axis.ticklabel_format(axis="x", useOffset=False)
@@ -65,11 +82,19 @@ def _grid(count: int) -> tuple[Figure, Array]:
 
 @styled
 def errors_by_scheme(
-    sizes: Array, schemes: Sequence[str], labels: Sequence[str], components: Sequence[int], rmse: Array, asymptotic: Array
+    sizes: Array,
+    schemes: Sequence[str],
+    labels: Sequence[str],
+    components: Sequence[int],
+    rmse: Array,
+    asymptotic: Array,
 ) -> Figure:
     """Root mean squared errors (size, scheme, entry) against n, or side by side for a single n."""
     figure, axes = _grid(len(labels))
-    styles = [{"marker": _MARKERS[s % 8], "linestyle": _DASHES[s % 4], "fillstyle": "none"} for s in range(len(schemes))]
+    styles = [
+        {"marker": _MARKERS[s % 8], "linestyle": _DASHES[s % 4], "fillstyle": "none"}
+        for s in range(len(schemes))
+    ]
     for entry, axis in enumerate(axes):
         axis.set_title(labels[entry])
         if len(sizes) == 1:
@@ -79,11 +104,20 @@ def errors_by_scheme(
             continue
         axis.plot(sizes, asymptotic[:, entry], color=GREY, linewidth=3, alpha=0.4)
         for s, style in enumerate(styles):
-            axis.plot(sizes, rmse[:, s, entry], color=colour(components[entry]), linewidth=1, markersize=5, **style)
+            axis.plot(
+                sizes,
+                rmse[:, s, entry],
+                color=colour(components[entry]),
+                linewidth=1,
+                markersize=5,
+                **style,
+            )
         axis.set(xscale="log", xlabel="n", ylim=(0, None))
         axis.set_xticks(sizes, map(str, sizes))
         axis.minorticks_off()
-    figure.suptitle("root mean squared error; grey is the asymptotic standard error", fontsize="medium")
+    figure.suptitle(
+        "root mean squared error; grey is the asymptotic standard error", fontsize="medium"
+    )
     if len(sizes) > 1:
         handles = [Line2D([], [], color="black", linewidth=1, **style) for style in styles]  # type: ignore[arg-type]
         figure.legend(handles, schemes, loc="outside lower center", ncols=len(schemes))
@@ -97,7 +131,13 @@ def histograms(panels: Mapping[str, Array], marks: Mapping[str, Array]) -> Figur
     for axis, (name, values) in zip(axes, panels.items(), strict=True):
         edges = np.linspace(*limits(values), 80)
         for k, column in enumerate(values.T):
-            axis.hist(column[np.isfinite(column)], edges, color=colour(k), alpha=0.6, histtype="stepfilled")
+            axis.hist(
+                column[np.isfinite(column)],
+                edges,
+                color=colour(k),
+                alpha=0.6,
+                histtype="stepfilled",
+            )
             axis.axvline(marks[name][k], color=colour(k), linewidth=0.8)
         axis.set(xlabel=name, yticks=[])
     legend(figure, range(values.shape[1]))

@@ -38,28 +38,39 @@ def curves(y: Array, terms_at: Callable[[Array], Array], discrete: bool, name: s
 def _scatter(x: Array, y: Array, classes: Array, names: Sequence[str]) -> Figure:
     figure, axes = canvas(1, 1, (5.2, 4))
     some = slice(None, None, max(len(x) // _POINTS, 1))
-    axes[0, 0].scatter(x[some], y[some], s=9, c=[colour(k) for k in classes[some]], alpha=0.6, linewidths=0)
+    axes[0, 0].scatter(
+        x[some], y[some], s=9, c=[colour(k) for k in classes[some]], alpha=0.6, linewidths=0
+    )
     axes[0, 0].set(xlabel=names[0], ylabel=names[1])
     return figure
 
 
 @styled
-def ellipses(y: Array, classes: Array, means: Array | None, covariances: Array | None, names: Sequence[str]) -> Figure:
+def ellipses(
+    y: Array, classes: Array, means: Array | None, covariances: Array | None, names: Sequence[str]
+) -> Figure:
     """The first two columns by most probable component, with each component's 95% ellipse."""
     figure, angles = _scatter(y[:, 0], y[:, 1], classes, names), np.linspace(0, 2 * np.pi, 200)
     if means is not None and covariances is not None:
         circle = np.sqrt(-2 * np.log(0.05)) * np.array([np.cos(angles), np.sin(angles)])
         for k, (mean, covariance) in enumerate(zip(means, covariances, strict=True)):
-            figure.axes[0].plot(*(mean[:2, None] + np.linalg.cholesky(covariance[:2, :2]) @ circle), color=colour(k))
+            figure.axes[0].plot(
+                *(mean[:2, None] + np.linalg.cholesky(covariance[:2, :2]) @ circle), color=colour(k)
+            )
     legend(figure, range(classes.max() + 1 if means is None else len(means)))
     return figure
 
 
 @styled
-def lines(x: Array, y: Array, classes: Array, coefficients: Array, terms: Sequence[str], name: str) -> Figure:
+def lines(
+    x: Array, y: Array, classes: Array, coefficients: Array, terms: Sequence[str], name: str
+) -> Figure:
     """Each component's line in the first covariate that varies, with the others at their means."""
     shown = int(np.argmax(np.ptp(x, axis=0) > 0))
-    figure, ends = _scatter(x[:, shown], y, classes, (terms[shown], name)), np.tile(x.mean(axis=0), (2, 1))
+    figure, ends = (
+        _scatter(x[:, shown], y, classes, (terms[shown], name)),
+        np.tile(x.mean(axis=0), (2, 1)),
+    )
     ends[:, shown] = x[:, shown].min(), x[:, shown].max()
     for k, coefficient in enumerate(coefficients):
         figure.axes[0].plot(ends[:, shown], ends @ coefficient, color=colour(k))

@@ -21,14 +21,26 @@ def traces(panels: Panels, components: Sequence[str]) -> Figure:
     figure, axes = canvas(len(panels), 4, (2.3, 1.7), sharey="row", width_ratios=[4, 1, 4, 1])
     for row, (name, pair) in zip(axes, panels.items(), strict=True):
         edges = np.linspace(*limits(pair[0]), 90)
-        row[0].set(ylabel=name, ylim=edges[[0, -1]])
+        row[0].set(
+            ylabel=name if len(name) < 22 else f"{name[:10]}…{name[-10:]}", ylim=edges[[0, -1]]
+        )
         for (trace, side), values in zip(row.reshape(2, 2), pair, strict=True):
             chains, draws, k = values.shape
             flat, step = values.reshape(-1, k), max(chains * draws // 2000, 1)
             for j in range(k):
-                trace.plot(np.arange(len(flat))[::step], flat[::step, j], color=colour(j), linewidth=0.5, alpha=0.8)
-                heights = np.convolve(np.histogram(flat[:, j].astype(float), edges)[0], [1, 2, 1], "same")
-                side.fill_betweenx((edges[1:] + edges[:-1]) / 2, heights, color=colour(j), alpha=0.55, linewidth=0)
+                trace.plot(
+                    np.arange(len(flat))[::step],
+                    flat[::step, j],
+                    color=colour(j),
+                    linewidth=0.5,
+                    alpha=0.8,
+                )
+                heights = np.convolve(
+                    np.histogram(flat[:, j].astype(float), edges)[0], [1, 2, 1], "same"
+                )
+                side.fill_betweenx(
+                    (edges[1:] + edges[:-1]) / 2, heights, color=colour(j), alpha=0.55, linewidth=0
+                )
             for start in range(draws, len(flat), draws) if chains <= 16 else ():
                 trace.axvline(start, color=GREY, linewidth=0.5)
             trace.set_xlim(0, len(flat))
@@ -58,18 +70,20 @@ def points(panels: Panels, components: Sequence[str]) -> Figure:
 
 
 @styled
-def permutations(perms: Array, chains: Sequence[str]) -> Figure:
+def permutations(perms: Array, chains: Sequence[str], components: Sequence[str]) -> Figure:
     """For each chain, the component that each of the sampler's labels stood for in each draw."""
     shown, k = perms[:12], max(perms.shape[2], 1)
     figure, axes = canvas(len(shown), 1, (8, 0.55 + 0.06 * min(k, 20)), sharex=True)
     palette = ListedColormap([colour(j) for j in range(k)])
     for axis, chain, name in zip(axes[:, 0], shown, chains, strict=False):
         meaning = chain.argsort(axis=1).T if chain.size else np.zeros((1, len(chain)))
-        axis.imshow(meaning, cmap=palette, vmin=-0.5, vmax=k - 0.5, aspect="auto", interpolation="nearest")
+        axis.imshow(
+            meaning, cmap=palette, vmin=-0.5, vmax=k - 0.5, aspect="auto", interpolation="nearest"
+        )
         axis.set(ylabel="label", yticks=[])
         axis.set_title(name, loc="left")
     axes[-1, 0].set_xlabel("draw")
-    legend(figure, range(k), "component, from 0")
+    legend(figure, components)
     return figure
 
 
@@ -80,7 +94,14 @@ def agreement(shares: Array, names: Sequence[str]) -> Figure:
     axis = axes[0, 0]
     axis.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     for (row, column), share in np.ndenumerate(shares):
-        axis.text(column, row, f"{100 * share:.0f}", ha="center", va="center", color="white" if share > 0.6 else "black")
+        axis.text(
+            column,
+            row,
+            f"{100 * share:.0f}",
+            ha="center",
+            va="center",
+            color="white" if share > 0.6 else "black",
+        )
     axis.set_xticks(range(len(names)), names, rotation=45, ha="right")
     axis.set_yticks(range(len(names)), names)
     axis.set_title("draws labelled alike, %")

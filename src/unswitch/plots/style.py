@@ -18,8 +18,26 @@ P = ParamSpec("P")
 GREY = "#6b6b6b"
 # Okabe and Ito's colours, which readers with colour blindness can tell apart, and then more.
 _COLOURS = (
-    "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", "#999933", "#882255", "#44aa99",
-    "#000000", "#bbbbbb", "#7f3c8d", "#80ba5a", "#f2d600", "#a0522d", "#ff9da7", "#117733", "#aec7e8", "#e73f74",
+    "#0072b2",
+    "#e69f00",
+    "#009e73",
+    "#cc79a7",
+    "#56b4e9",
+    "#d55e00",
+    "#332288",
+    "#999933",
+    "#882255",
+    "#44aa99",
+    "#000000",
+    "#bbbbbb",
+    "#7f3c8d",
+    "#80ba5a",
+    "#f2d600",
+    "#a0522d",
+    "#ff9da7",
+    "#117733",
+    "#aec7e8",
+    "#e73f74",
 )
 _STYLE = {
     "axes.spines.top": False,
@@ -55,7 +73,9 @@ def styled(draw: Callable[P, Figure]) -> Callable[P, Figure]:
     return wrapper
 
 
-def canvas(rows: int, columns: int, size: tuple[float, float] = (3.2, 2.4), **options: Any) -> tuple[Figure, Any]:
+def canvas(
+    rows: int, columns: int, size: tuple[float, float] = (3.2, 2.4), **options: Any
+) -> tuple[Figure, Any]:
     """A figure with axes (rows, columns). If the caller uses pyplot, `plt.show()` shows it."""
     pyplot = None if "ipykernel" in sys.modules else sys.modules.get("matplotlib.pyplot")
     shown = pyplot is not None and pyplot.get_backend().lower() != "agg"
@@ -69,7 +89,9 @@ def legend(figure: Figure, names: Sequence[Any], title: str = "component") -> No
     if 1 < len(names) <= len(_COLOURS):
         handles = [Line2D([], [], color=colour(k), linewidth=3) for k in range(len(names))]
         labels = [str(name).lstrip("_") for name in names]
-        figure.legend(handles, labels, title=title, loc="outside lower center", ncols=min(len(names), 10))
+        figure.legend(
+            handles, labels, title=title, loc="outside lower center", ncols=min(len(names), 10)
+        )
 
 
 def limits(values: Any) -> tuple[float, float]:

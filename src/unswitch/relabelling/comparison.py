@@ -42,7 +42,9 @@ class Comparison(Result):
 
     def summary(self) -> pd.DataFrame:
         """Each rule's verdict, and its agreement with the first rule and with the truth."""
-        table = pd.DataFrame({"verdict": {name: r.verdict for name, r in self.results.items()}}).rename_axis("method")
+        table = pd.DataFrame(
+            {"verdict": {name: r.verdict for name, r in self.results.items()}}
+        ).rename_axis("method")
         table["same_labels"] = self.agreement().iloc[0]
         if len(self.clusterings):
             table["same_clusters"] = self.clusterings.eq(self.clusterings.iloc[:, 0], axis=0).mean()
@@ -57,10 +59,15 @@ class Comparison(Result):
         reasons: dict[str, list[str]] = {}
         for name, reason in self.skipped.items():
             reasons.setdefault(reason, []).append(name)
-        return lines + [f"Not run: {listing(names, 20)}. Each {reason}" for reason, names in reasons.items()]
+        return lines + [
+            f"Not run: {listing(names, 20)}. Each {reason}" for reason, names in reasons.items()
+        ]
 
     def facts(self) -> dict[str, Any]:
-        return {"agreement": self.agreement().to_dict(), "clusterings": self.clusterings.to_dict("list")}
+        return {
+            "agreement": self.agreement().to_dict(),
+            "clusterings": self.clusterings.to_dict("list"),
+        }
 
     def plot(self) -> Figure:
         """The agreement of every pair of rules."""
@@ -100,7 +107,13 @@ def _true_order(inputs: Inputs, perms: Array, truth: Any) -> tuple[Array, Array 
 
 @threads.reproducible
 def compare_rules(
-    draws: Any, components: Any = None, labels: Any = None, *, only: Sequence[str] | None = None, truth: Any = None, **options: Any
+    draws: Any,
+    components: Any = None,
+    labels: Any = None,
+    *,
+    only: Sequence[str] | None = None,
+    truth: Any = None,
+    **options: Any,
 ) -> Comparison:
     """Run every rule whose inputs are there, or `only` some. The other arguments are `relabel`'s.
 
@@ -110,13 +123,17 @@ def compare_rules(
     prepared = prepare(draws, components, labels, **options)
     inputs = prepared.inputs
     if not inputs.structure.terms or inputs.structure.k < 2:
-        raise InputError("No label switching was found, so there is nothing to compare. Give components= to run the rules anyway.")
+        raise InputError(
+            "No label switching was found, so there is nothing to compare. Give components= to run the rules anyway."
+        )
     outcomes, skipped = {}, {}
     for name in [methods.method_name(name, {}) for name in only or methods.METHODS]:
         try:
             outcomes[name] = methods.METHODS[name](inputs)
         except (MissingInputError, LimitError) as error:
-            skipped[name] = str(error) if isinstance(error, MissingInputError) else f"is past a limit. {error}"
+            skipped[name] = (
+                str(error) if isinstance(error, MissingInputError) else f"is past a limit. {error}"
+            )
     if not outcomes:
         raise InputError(f"None of those rules can run. The first {next(iter(skipped.values()))}")
 

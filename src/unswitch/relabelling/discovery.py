@@ -42,8 +42,15 @@ class Reading:
 class Discovery:
     """The search for structure in one set of draws."""
 
-    def __init__(self, draws: Draws, structure: Structure, periods: dict[str, float], find_labels: bool) -> None:
-        self.draws, self.given, self.periods, self.find_labels = draws, structure, periods, find_labels
+    def __init__(
+        self, draws: Draws, structure: Structure, periods: dict[str, float], find_labels: bool
+    ) -> None:
+        self.draws, self.given, self.periods, self.find_labels = (
+            draws,
+            structure,
+            periods,
+            find_labels,
+        )
         observed = draws.groups.get("observed_data")
         self.data_dims = set() if observed is None else set(map(str, observed.dims))
         self.axes: dict[Term, Axis] = {}
@@ -61,17 +68,25 @@ class Discovery:
             variable = self.given.variables[key]
             shape = variable.values.shape[1:]
             axes = [a for a, length in enumerate(shape) if 1 < length <= MAX_COMPONENTS]
-            if variable.group != "posterior" or not axes or not np.isfinite([variable.values.min(), variable.values.max()]).all():
+            if (
+                variable.group != "posterior"
+                or not axes
+                or not np.isfinite([variable.values.min(), variable.values.max()]).all()
+            ):
                 continue
             if not is_whole(variable.values):
                 pairs = [(a, b) for a, b in itertools.combinations(axes, 2) if shape[a] == shape[b]]
-                found += [Term(key, "axes", s, period=self.periods.get(key)) for s in [*zip(axes), *pairs]]
+                found += [
+                    Term(key, "axes", s, period=self.periods.get(key)) for s in [*zip(axes), *pairs]
+                ]
         return sorted(found, key=lambda term: (self._length(term), term.key))
 
     def _axis(self, term: Term) -> Axis:
         if term not in self.axes:
             view = component_view(self.given.variables[term.key].values, term.axes)
-            self.axes[term] = Axis(view if term.period is None else on_circle(view, term.period), self.draws.chains)
+            self.axes[term] = Axis(
+                view if term.period is None else on_circle(view, term.period), self.draws.chains
+            )
         return self.axes[term]
 
     def _evidence(self, candidates: list[Term]) -> dict[Term, Evidence]:
@@ -95,7 +110,11 @@ class Discovery:
             return True
         others = [t for t in candidates if t.key != term.key and self._length(t) == len(pairs)]
         # Weights and a parameter back each other. Two parameters may just be functions of each other.
-        partners = [t for t in others if t in found and simplex != sums_to_one(self.given.variables[t.key].values, t.axes[0])]
+        partners = [
+            t
+            for t in others
+            if t in found and simplex != sums_to_one(self.given.variables[t.key].values, t.axes[0])
+        ]
         backed = any((p := found[t].pairs) is None or (p & pairs).any() for t in partners)
         everyone = bool(pairs.any(axis=0).all())
         told_apart = any(not self._axis(t).alike[pairs].all() for t in others)
@@ -142,20 +161,30 @@ class Discovery:
         rows = rows[spread_rows(len(rows), max(2**26 // structure.k**3, 200))]
         reading, anchors = Reading(structure), list(structure.terms)
         for _ in range(2):  # once more, if the variables that joined can settle the others
-            perms = self._pilot(structure, rows, 10.0 if evidence is None or evidence.kind == "modes" else 1.0)
+            perms = self._pilot(
+                structure, rows, 10.0 if evidence is None or evidence.kind == "modes" else 1.0
+            )
             if np.array_equal(perms, identity(*perms.shape)):
                 break
             follower = Follower(structure, rows, perms, self.periods, self.data_dims)
             known, reading.undecided = len(structure.terms), {}
             if evidence is not None and structure.terms == anchors:  # the anchor may have more axes
                 own = follower.decide(anchors[-1].key)
-                fitting = [t for t in own.readings if t is not None and set(anchors[-1].axes) <= set(t.axes)]
+                fitting = [
+                    t
+                    for t in own.readings
+                    if t is not None and set(anchors[-1].axes) <= set(t.axes)
+                ]
                 structure.terms[-1], reading.gain = (fitting or anchors[-1:])[0], own.gain
             for key in sorted(structure.unclaimed(), key=lambda key: key not in structure.stacks):
                 if key not in structure.unclaimed():
                     continue
                 decision = follower.decide(key)
-                options = [t for t in decision.readings if self.find_labels or t is None or t.kind != "labels"]
+                options = [
+                    t
+                    for t in decision.readings
+                    if self.find_labels or t is None or t.kind != "labels"
+                ]
                 if len(options) > 1:
                     reading.undecided[key] = options
                 elif options and options[0] is not None:
@@ -163,15 +192,23 @@ class Discovery:
                     reading.gain += decision.gain
             if not reading.undecided or len(structure.terms) == known:
                 break
-        reading.undecided = {key: v for key, v in reading.undecided.items() if key in structure.unclaimed()}
+        reading.undecided = {
+            key: v for key, v in reading.undecided.items() if key in structure.unclaimed()
+        }
         return reading
 
     def _refuse_undecided(self, reading: Reading) -> None:
         for key, options in reading.undecided.items():
             term = next(t for t in options if t is not None)
-            known = {t.key: t.axes if len(t.axes) > 1 else t.axes[0] for t in reading.structure.terms if t.kind == "axes"}
+            known = {
+                t.key: t.axes if len(t.axes) > 1 else t.axes[0]
+                for t in reading.structure.terms
+                if t.kind == "axes"
+            }
             if term.kind == "axes":
-                remedy = f"components={known | {key: term.axes if len(term.axes) > 1 else term.axes[0]}}"
+                remedy = (
+                    f"components={known | {key: term.axes if len(term.axes) > 1 else term.axes[0]}}"
+                )
             else:
                 own = f"[{key!r}]" if term.kind == "sticks" else f"{{{key!r}: {term.base}}}"
                 remedy = f"{term.kind}={own}"
@@ -184,13 +221,27 @@ class Discovery:
     def complete(self) -> tuple[Structure, list[str]]:
         """For stated components: add the label variables, and name others that move with them."""
         structure = self.given
-        if structure.k < 2 or not structure.terms or not any(structure.variables[key].group != "sample_stats" for key in structure.unclaimed()):
+        if (
+            structure.k < 2
+            or not structure.terms
+            or not any(
+                structure.variables[key].group != "sample_stats" for key in structure.unclaimed()
+            )
+        ):
             return structure, []
         reading = self._follow(replace(structure, terms=list(structure.terms)), None)
-        reading.undecided = {key: v for key, v in reading.undecided.items() if all(t is None or t.kind == "labels" for t in v)}
+        reading.undecided = {
+            key: v
+            for key, v in reading.undecided.items()
+            if all(t is None or t.kind == "labels" for t in v)
+        }
         self._refuse_undecided(reading)
         found = [term for term in reading.structure.terms if term not in structure.terms]
-        omitted = [t for t in found if t.kind != "labels" and structure.variables[t.key].group == "posterior"]
+        omitted = [
+            t
+            for t in found
+            if t.kind != "labels" and structure.variables[t.key].group == "posterior"
+        ]
         structure.terms += [term for term in found if term not in omitted]
         return structure, [term.key for term in omitted]
 
@@ -211,7 +262,9 @@ class Discovery:
         ranked = sorted(found, key=lambda term: -found[term].strength)
         leaders = {self._length(term): term.key for term in reversed(ranked)}
         readings = [
-            self._follow(replace(given, terms=[*given.terms, term], k=self._length(term)), found[term])
+            self._follow(
+                replace(given, terms=[*given.terms, term], k=self._length(term)), found[term]
+            )
             for term in ranked
             if term.key in leaders.values()
         ]
@@ -232,7 +285,10 @@ class Discovery:
                 "from each other, as two mixtures would. Relabel one set at a time, with components=."
             )
         for key in [term.key for term in structure.steering()] + [
-            key for key in structure.unclaimed() if key in self.draws.posterior and structure.k in structure.variables[key].values.shape[1:]
+            key
+            for key in structure.unclaimed()
+            if key in self.draws.posterior
+            and structure.k in structure.variables[key].values.shape[1:]
         ]:
             require_finite(key, structure.variables[key].values, self.draws.draws)
         return structure

@@ -48,7 +48,9 @@ def readings(key: str, variable: Variable, k: int, period: float | None) -> list
         return terms
     if is_whole(values):
         highest = 1 if values.dtype.kind == "b" else math.inf
-        return terms + [Term(key, "labels", (0,), b) for b in (0, 1) if b <= low and high < b + k <= highest + 1]
+        return terms + [
+            Term(key, "labels", (0,), b) for b in (0, 1) if b <= low and high < b + k <= highest + 1
+        ]
     short = [a for a, length in enumerate(lengths) if length == k - 1]
     short = [0] if k == 2 and not lengths else short
     for axis in short if variable.group == "posterior" else []:
@@ -65,10 +67,14 @@ def _ranks(values: Array, axes: list[int], k: int) -> Array:
     """(S, K, …, K, m): some of the entries, ranked together over the draws and the given axes."""
     moved = np.moveaxis(values, [a + 1 for a in axes], range(1, len(axes) + 1))
     flat = moved.reshape(*moved.shape[: len(axes) + 1], -1)
-    chosen = np.moveaxis(flat[..., spread_rows(flat.shape[-1], max(_ENTRIES // k ** len(axes), 4))], -1, 0)
+    chosen = np.moveaxis(
+        flat[..., spread_rows(flat.shape[-1], max(_ENTRIES // k ** len(axes), 4))], -1, 0
+    )
     ranks = np.array(chosen, np.float64, order="C")
     for entry in ranks.reshape(len(ranks), -1) if values.dtype != bool else []:
-        entry[:] = np.interp(entry, np.sort(entry)[(_LEVELS * (len(entry) - 1)).astype(int)], _LEVELS)
+        entry[:] = np.interp(
+            entry, np.sort(entry)[(_LEVELS * (len(entry) - 1)).astype(int)], _LEVELS
+        )
     return np.moveaxis(ranks, 0, -1)
 
 
@@ -78,7 +84,9 @@ def _tightness(ranks: Array) -> tuple[float, float]:
     variance, batches = flat.var(axis=0) + 1e-5, min(_BATCHES, len(flat) // 2)
     length = len(flat) // batches
     means = flat[: batches * length].reshape(batches, length, -1).mean(axis=1)
-    return -len(flat) * float(np.log(variance).sum()), max(length * float(np.mean(means.var(axis=0) / variance)), 1.0)
+    return -len(flat) * float(np.log(variance).sum()), max(
+        length * float(np.mean(means.var(axis=0) / variance)), 1.0
+    )
 
 
 def _dependence(ranks: Array, known: Array) -> float:
@@ -91,7 +99,14 @@ def _dependence(ranks: Array, known: Array) -> float:
 class Follower:
     """Tests variables against the permutations `perms` of the draws `rows`."""
 
-    def __init__(self, structure: Structure, rows: Array, perms: Array, periods: dict[str, float], data_dims: set[str]) -> None:
+    def __init__(
+        self,
+        structure: Structure,
+        rows: Array,
+        perms: Array,
+        periods: dict[str, float],
+        data_dims: set[str],
+    ) -> None:
         self.structure, self.rows, self.perms = structure, rows, perms
         self.periods, self.data_dims = periods, data_dims
         self.moved = float(np.mean((perms != np.arange(structure.k)).any(axis=1)))
@@ -114,7 +129,9 @@ class Follower:
                 (ours if axis in term.axes else theirs).update([dim] * (not is_default(dim, other)))
 
         def narrowed(axis: int, wanted: bool) -> list[Term | None]:
-            fitting = [t for t in tied if (t is not None and t.kind == "axes" and axis in t.axes) == wanted]
+            fitting = [
+                t for t in tied if (t is not None and t.kind == "axes" and axis in t.axes) == wanted
+            ]
             return fitting or tied
 
         for axis, dim in enumerate(variable.dims):
@@ -130,7 +147,12 @@ class Follower:
         variable, k = self.structure.variables[key], self.structure.k
         terms = readings(key, variable, k, self.periods.get(key))
         if variable.group in _BYSTANDERS:
-            dims = {self.structure.variables[t.key].dims[a] for t in self.structure.terms if t.kind == "axes" for a in t.axes}
+            dims = {
+                self.structure.variables[t.key].dims[a]
+                for t in self.structure.terms
+                if t.kind == "axes"
+                for a in t.axes
+            }
             axes = tuple(a for a, dim in enumerate(variable.dims) if dim in dims)
             return Decision([Term(key, "axes", axes) if axes else None])
         if not terms:
@@ -149,10 +171,17 @@ class Follower:
         pairs: dict[Term, tuple[Array, Array]] = {}
         for term in terms:
             if term.kind == "axes":
-                pairs[term] = shared, permute(shared, perms, tuple(plain.index(a) for a in term.axes))
+                pairs[term] = (
+                    shared,
+                    permute(shared, perms, tuple(plain.index(a) for a in term.axes)),
+                )
             else:
-                few = values.reshape(len(values), -1)[:, spread_rows(values[0].size, _ENTRIES // k + 1)]
-                raw = _ranks(term.expand(few if term.kind == "labels" else values, k), list(term.axes), k)
+                few = values.reshape(len(values), -1)[
+                    :, spread_rows(values[0].size, _ENTRIES // k + 1)
+                ]
+                raw = _ranks(
+                    term.expand(few if term.kind == "labels" else values, k), list(term.axes), k
+                )
                 pairs[term] = raw, permute(raw, perms)
         pairs = {term: pair for term, pair in pairs.items() if not np.array_equal(*pair)}
         if not pairs:  # permuting changes nothing, as for equal entries
@@ -166,15 +195,24 @@ class Follower:
 
         def tied_with_best(term: Term | None) -> bool:
             involved = [t for t in (term, best) if t is not None]
-            return not involved or gains[best] - gains[term] < times[involved[-1]] * self._threshold(pairs[involved[0]][0][0].size)
+            return not involved or gains[best] - gains[term] < times[
+                involved[-1]
+            ] * self._threshold(pairs[involved[0]][0][0].size)
 
         tied = [term for term in gains if tied_with_best(term)]
         tied = self._hinted(variable, tied) if len(tied) > 1 else tied
         if len(tied) > 1 and self.structure.steering():
             known = self._known(keep)
-            links = {t: _dependence(pairs[t][1], known) - _dependence(pairs[t][0], known) if t else 0.0 for t in tied}
+            links = {
+                t: _dependence(pairs[t][1], known) - _dependence(pairs[t][0], known) if t else 0.0
+                for t in tied
+            }
             size = min(max(pairs[t][0][0].size for t in tied if t), 256) * known.shape[1]
-            tied = [t for t in tied if max(links.values()) - links[t] < max(times.values()) * self._threshold(size)]
+            tied = [
+                t
+                for t in tied
+                if max(links.values()) - links[t] < max(times.values()) * self._threshold(size)
+            ]
         return Decision(tied, gains[tied[0]] if len(tied) == 1 else 0.0)
 
 

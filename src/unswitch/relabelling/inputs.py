@@ -56,7 +56,9 @@ class Inputs:
     def theta(self) -> Array:
         """(S, K, d): every component's numbers."""
         if self.ties is None:
-            raise MissingInputError("needs the components' parameters. Give components=, or use method='ecr'.")
+            raise MissingInputError(
+                "needs the components' parameters. Give components=, or use method='ecr'."
+            )
         return self.ties
 
     def column_names(self, column: int) -> str:
@@ -77,7 +79,11 @@ class Inputs:
 
     @cached_property
     def _allocations(self) -> Array | None:
-        terms = [t for t in self.structure.terms if t.kind == "labels" and self.variable(t.key).group == "posterior"]
+        terms = [
+            t
+            for t in self.structure.terms
+            if t.kind == "labels" and self.variable(t.key).group == "posterior"
+        ]
         if not terms:
             return None
         term = max(terms, key=lambda t: self.variable(t.key).values.size)
@@ -98,7 +104,9 @@ class Inputs:
     @cached_property
     def weights(self) -> Array | None:
         term = self.structure.weights()
-        return None if term is None else term.expand(self.variable(term.key).values, self.structure.k)
+        return (
+            None if term is None else term.expand(self.variable(term.key).values, self.structure.k)
+        )
 
     @cached_property
     def occupied(self) -> Array | None:
@@ -108,7 +116,9 @@ class Inputs:
             return np.reshape(given, (-1, k)) if np.size(given) == k * len(self.theta) else given
         if z is not None and z.shape[1] >= (2 if weights is not None else 10) * k:
             # The labels may cover only some observations, so a large weight overrules them.
-            occupied = (label_counts(z, k) > 0) | (False if weights is None else weights > 10 / z.shape[1])
+            occupied = (label_counts(z, k) > 0) | (
+                False if weights is None else weights > 10 / z.shape[1]
+            )
         elif weights is not None and np.mean(weights < _SPARSE_WEIGHT) > 0.01:
             # A real small component has a steady weight. An empty one's ranges over magnitudes.
             occupied = weights >= _SPARSE_WEIGHT
@@ -128,9 +138,13 @@ class Inputs:
 
         if options.get("family") is not None:
             reading = {name: options.get(name) for name in ("x", "columns", "decimal")}
-            return Model.from_input(self.data, options["family"], **reading).with_prior(options.get("prior"))
+            return Model.from_input(self.data, options["family"], **reading).with_prior(
+                options.get("prior")
+            )
         model = restore_model(self.draws.groups)
-        whole = model is not None and {t.key for t in self.structure.terms} >= set(model.layout.parameters)
+        whole = model is not None and {t.key for t in self.structure.terms} >= set(
+            model.layout.parameters
+        )
         return model if whole else None
 
     @property
@@ -146,17 +160,27 @@ class Inputs:
     def model_theta(self) -> Array:
         """(S, K, 1 + D): the draws as the model's theta."""
         layout, values = self.model.layout, {}
-        sources = {name: name for name in layout.parameters} | dict(self.options.get("parameters") or {})
+        sources = {name: name for name in layout.parameters} | dict(
+            self.options.get("parameters") or {}
+        )
         for form, key in sources.items():
             name, convert = _FORMS.get(form, (form, np.asarray))
-            if form == name and key == name and any(_FORMS.get(f, ("",))[0] == name for f in sources):
+            if (
+                form == name
+                and key == name
+                and any(_FORMS.get(f, ("",))[0] == name for f in sources)
+            ):
                 continue
             if key not in self.structure.variables and key == name:
                 raise InputError(f"Say which variable is the {name}: parameters={{{name!r}: ...}}.")
             array = self.variable(key).values
             for term in (t for t in self.structure.terms if t.key == key):
                 array = np.moveaxis(term.expand(array, self.structure.k), term.axes[0] + 1, 1)
-                array = np.exp(array) / np.exp(array).sum(1, keepdims=True) if term.kind == "logits" else array
+                array = (
+                    np.exp(array) / np.exp(array).sum(1, keepdims=True)
+                    if term.kind == "logits"
+                    else array
+                )
             values[name] = convert(array.astype(np.float64))
             if name == "variance" and "covariance" in layout.parameters:
                 values["covariance"] = values.pop(name)[..., None] * np.eye(array.shape[-1])
@@ -167,7 +191,9 @@ class Inputs:
     @property
     def model_z(self) -> Array:
         if self.z.shape[1] != self.model.n:
-            raise MissingInputError(f"needs allocations for all {self.model.n} observations, not {self.z.shape[1]}.")
+            raise MissingInputError(
+                f"needs allocations for all {self.model.n} observations, not {self.z.shape[1]}."
+            )
         return self.z
 
     @cached_property
@@ -179,13 +205,19 @@ class Inputs:
         if observed is not None and isinstance(name, str) and name in names:
             return observed[name].to_numpy()
         if given is None:
-            raise MissingInputError("needs the observations. Give data=: an array, a table or a path.")
+            raise MissingInputError(
+                "needs the observations. Give data=: an array, a table or a path."
+            )
         return given
 
     @cached_property
     def p(self) -> Probabilities:
         """The classification probabilities."""
-        given, count, k = self.options.get("probabilities"), self.draws.chains * self.draws.draws, self.structure.k
+        given, count, k = (
+            self.options.get("probabilities"),
+            self.draws.chains * self.draws.draws,
+            self.structure.k,
+        )
         if given is None and self.known_model is None:
             raise MissingInputError(
                 "needs classification probabilities. Give probabilities= (an array, a variable's name, "
@@ -195,13 +227,23 @@ class Inputs:
             return Probabilities.of_model(self.model, self.model_theta)
         if callable(given):
             posterior = self.draws.posterior
-            p = Probabilities.of_function(lambda rows: given({n: v.values[rows] for n, v in posterior.items()}), count)
+            p = Probabilities.of_function(
+                lambda rows: given({n: v.values[rows] for n, v in posterior.items()}), count
+            )
         elif isinstance(given, str):
             terms = [t for t in self.structure.terms if t.key == given and t.kind == "axes"]
             values = self.variable(given).values
-            p = Probabilities.of(component_view(values, terms[0].axes if terms else (values.ndim - 2,)).swapaxes(1, 2))
+            p = Probabilities.of(
+                component_view(values, terms[0].axes if terms else (values.ndim - 2,)).swapaxes(
+                    1, 2
+                )
+            )
         else:
-            p = Probabilities.of(np.reshape(given, (-1, *np.shape(given)[2:])) if np.ndim(given) == 4 else given)
+            p = Probabilities.of(
+                np.reshape(given, (-1, *np.shape(given)[2:])) if np.ndim(given) == 4 else given
+            )
         if (p.shape[0], p.shape[2]) != (count, k):
-            raise InputError(f"The probabilities must be (draws, n, K) = ({count}, n, {k}), not {p.shape}.")
+            raise InputError(
+                f"The probabilities must be (draws, n, K) = ({count}, n, {k}), not {p.shape}."
+            )
         return p

@@ -51,9 +51,16 @@ def _information(inputs: Inputs, theta: Array, complete: bool) -> Callable[[Arra
 def _bayes(inputs: Inputs) -> Outcome:
     if inputs.ties is None:
         return _ecr_iterative_1(inputs)
-    if inputs.known_model is not None and (weigh := _information(inputs, inputs.model_theta, False)):
-        return Outcome(rules.bayes(inputs.model_theta, weigh, margins=True), details={"weight": "information"})
-    return Outcome(rules.bayes(inputs.theta, occupied=inputs.occupied, margins=True), details={"weight": "covariance"})
+    if inputs.known_model is not None and (
+        weigh := _information(inputs, inputs.model_theta, False)
+    ):
+        return Outcome(
+            rules.bayes(inputs.model_theta, weigh, margins=True), details={"weight": "information"}
+        )
+    return Outcome(
+        rules.bayes(inputs.theta, occupied=inputs.occupied, margins=True),
+        details={"weight": "covariance"},
+    )
 
 
 def _order(inputs: Inputs) -> Outcome:
@@ -61,7 +68,9 @@ def _order(inputs: Inputs) -> Outcome:
     names = [by] if isinstance(by, str) else list(by or [])
     columns = [column for name in names for column in inputs.columns(name)] or [0]
     labelling = rules.order(inputs.theta, columns)
-    return Outcome(labelling, [f"Every draw is sorted by {inputs.column_names(columns[0])}."], ordered=True)
+    return Outcome(
+        labelling, [f"Every draw is sorted by {inputs.column_names(columns[0])}."], ordered=True
+    )
 
 
 def reference_features(inputs: Inputs, reference: Mapping[str, Any]) -> tuple[Array, Array]:
@@ -74,7 +83,9 @@ def reference_features(inputs: Inputs, reference: Mapping[str, Any]) -> tuple[Ar
             raise unknown("component variable", name, terms)
         variable, array = inputs.variable(name), real_array(name, value)
         if array.shape != variable.values.shape[1:]:
-            raise InputError(f"The reference for {name!r} must have the shape {variable.values.shape[1:]}.")
+            raise InputError(
+                f"The reference for {name!r} must have the shape {variable.values.shape[1:]}."
+            )
         variables[name] = replace(variable, values=array[None])
     part = replace(structure, terms=[terms[name] for name in reference])
     return part.features()[0], replace(part, variables=variables).features()[0][0]
@@ -86,7 +97,9 @@ def _best_draw(inputs: Inputs) -> tuple[int, str]:
         return int(np.nanargmax(density)), "The pivot is the draw of highest log density."
     found = _bayes(inputs).labelling
     assert found.margins is not None
-    return int(found.margins.argmax()), "No log density was kept, so the pivot is the draw with the clearest labels."
+    return int(
+        found.margins.argmax()
+    ), "No log density was kept, so the pivot is the draw with the clearest labels."
 
 
 def _pivot(inputs: Inputs) -> Outcome:
@@ -100,7 +113,9 @@ def _pivot(inputs: Inputs) -> Outcome:
     else:
         raise InputError("reference must map variables to values, as in reference={'mu': [0, 5]}.")
     distance = inputs.options.get("distance") or "scaled"
-    labelling = rules.pivot(theta, centre, distance=distance, occupied=inputs.occupied, margins=True)
+    labelling = rules.pivot(
+        theta, centre, distance=distance, occupied=inputs.occupied, margins=True
+    )
     return Outcome(labelling, notes, ordered=reference is not None)
 
 
@@ -117,7 +132,9 @@ def _ecr(inputs: Inputs) -> Outcome:
 
 
 def _ecr_iterative_1(inputs: Inputs) -> Outcome:
-    return Outcome(rules.ecr_iterative_1(inputs.z, k=inputs.structure.k, ties=inputs.ties, margins=True))
+    return Outcome(
+        rules.ecr_iterative_1(inputs.z, k=inputs.structure.k, ties=inputs.ties, margins=True)
+    )
 
 
 def _ecr_iterative_2(inputs: Inputs) -> Outcome:
@@ -132,7 +149,11 @@ def _data_based(inputs: Inputs) -> Outcome:
     from unswitch.mixtures.data import as_columns
 
     z, options = inputs.z, inputs.options
-    y = as_columns(inputs.data, "data", options.get("decimal")).select(options.get("columns")).numbers(missing=True)
+    y = (
+        as_columns(inputs.data, "data", options.get("decimal"))
+        .select(options.get("columns"))
+        .numbers(missing=True)
+    )
     y = np.where(np.isnan(y), np.nanmean(y, axis=0), y)
     return Outcome(rules.data_based(z, y, k=inputs.structure.k, ties=inputs.ties, margins=True))
 
@@ -169,7 +190,11 @@ def _latent(inputs: Inputs) -> Outcome:
     }
     ratios = parts["plain"][parts["latent"] > 0] / parts["latent"][parts["latent"] > 0]
     note = f"Plain relabelling gives variances that are {np.exp(np.log(ratios).mean()):.1%} of these (geometric mean)."
-    return Outcome(found, [note], {"variance": np.stack(list(parts.values()), axis=-1), "variance_parts": list(parts)})
+    return Outcome(
+        found,
+        [note],
+        {"variance": np.stack(list(parts.values()), axis=-1), "variance_parts": list(parts)},
+    )
 
 
 def _modes(inputs: Inputs) -> Outcome:
@@ -180,7 +205,11 @@ def _modes(inputs: Inputs) -> Outcome:
     heights = model.log_posterior(modes, np.zeros((len(modes), len(model.belief.hidden))))
     found = rules.mode_based(permute(theta, order), modes, heights, margins=True)
     note = f"{found.minor_share:.1%} of the draws climb to a minor mode."
-    return Outcome(replace(found, permutations=permute(order, found.permutations)), [note], {"minor_share": found.minor_share})
+    return Outcome(
+        replace(found, permutations=permute(order, found.permutations)),
+        [note],
+        {"minor_share": found.minor_share},
+    )
 
 
 def _point_process(inputs: Inputs) -> Outcome:
@@ -194,7 +223,11 @@ def _point_process(inputs: Inputs) -> Outcome:
         f"The estimated number of components is {found.components}, which {found.component_shares.max():.0%} of the "
         f"draws have. Of those, {found.non_permutation_rate:.1%} are no permutation of the clusters."
     )
-    return Outcome(found, [note], {"components": found.components, "non_permutation_rate": found.non_permutation_rate})
+    return Outcome(
+        found,
+        [note],
+        {"components": found.components, "non_permutation_rate": found.non_permutation_rate},
+    )
 
 
 def _point_set(inputs: Inputs) -> Outcome:
@@ -204,13 +237,17 @@ def _point_set(inputs: Inputs) -> Outcome:
         if term.kind == "axes" and term.period is None:
             values = found.centre[:, inputs.columns(term.key)]
             values = values[:, 0] if values.shape[1] == 1 else values
-            estimate[term.key] = values / values.sum() if term is inputs.structure.weights() else values
+            estimate[term.key] = (
+                values / values.sum() if term is inputs.structure.weights() else values
+            )
     return Outcome(found, details={"estimate": estimate})
 
 
 def _density(inputs: Inputs) -> Outcome:
     model = inputs.model
-    found = rules.density_estimate(model, inputs.model_theta, occupied=inputs.occupied, margins=True)
+    found = rules.density_estimate(
+        model, inputs.model_theta, occupied=inputs.occupied, margins=True
+    )
     return Outcome(found, details={"estimate": model.layout.unflatten(model.outward(found.centre))})
 
 
@@ -240,7 +277,9 @@ def method_name(method: str, options: Mapping[str, Any]) -> str:
         raise unknown("method", method, METHODS)
     for option, owners in OWNERS.items():
         if options.get(option) is not None and name not in owners:
-            raise InputError(f"{option}= belongs to method={owners[0]!r}, and the method is {name!r}.")
+            raise InputError(
+                f"{option}= belongs to method={owners[0]!r}, and the method is {name!r}."
+            )
     return name
 
 

@@ -11,10 +11,10 @@ import numpy as np
 from unswitch.core import threads
 from unswitch.core.errors import Array, InputError
 from unswitch.draws.containers import load
+from unswitch.draws.convergence import LEAST_DRAWS
 from unswitch.draws.stamp import read_stamp
 from unswitch.permutations.algebra import identity, permute
 from unswitch.relabelling import methods, stated
-from unswitch.draws.convergence import LEAST_DRAWS
 from unswitch.relabelling.diagnosis import confusable_pairs, diagnose
 from unswitch.relabelling.discovery import Discovery
 from unswitch.relabelling.inputs import Inputs
@@ -38,8 +38,15 @@ class Prepared:
 
 
 def prepare(
-    source: Any, components: Any = None, labels: Any = None, *, logits: Any = None, sticks: Any = None,
-    circular: Any = None, decimal: str | None = None, **options: Any,
+    source: Any,
+    components: Any = None,
+    labels: Any = None,
+    *,
+    logits: Any = None,
+    sticks: Any = None,
+    circular: Any = None,
+    decimal: str | None = None,
+    **options: Any,
 ) -> Prepared:
     """Read the draws, and take or find their structure."""
     draws = load(source, decimal)
@@ -49,7 +56,9 @@ def prepare(
             "Arrays must have the shape (chain, draw, ...)."
         )
     if components is None and (record := read_stamp(draws.groups["posterior"].attrs)):
-        components = {key: axis for key, axis in record["components"].items() if key in draws.variables}
+        components = {
+            key: axis for key, axis in record["components"].items() if key in draws.variables
+        }
         known = {key: base for key, base in record["labels"].items() if key in draws.variables}
         labels = known if labels is None else labels
     structure = Structure(dict(draws.variables))
@@ -72,22 +81,32 @@ def stable_order(inputs: Inputs, perms: Array) -> tuple[Array, str]:
     k = perms.shape[1]
     if inputs.ties is None:
         sizes = permute(label_counts(inputs.z, k), perms).mean(axis=0)
-        return np.argsort(-sizes, kind="stable"), "Components are in order of size, the largest first."
+        return np.argsort(
+            -sizes, kind="stable"
+        ), "Components are in order of size, the largest first."
     rows = spread_rows(len(perms), 1000)
     occupied = None if inputs.occupied is None else inputs.occupied[rows]
     slots = Gaussian(inputs.theta[rows], occupied).fitted(perms[rows])
-    idle = np.zeros(k, bool) if occupied is None else permute(occupied, perms[rows]).mean(axis=0) < 0.5
+    idle = (
+        np.zeros(k, bool) if occupied is None else permute(occupied, perms[rows]).mean(axis=0) < 0.5
+    )
     used = slice(None) if idle.all() else ~idle
     means, precisions = slots.mean[used], slots.precision[used]
     ranks = np.argsort(means, axis=0)
     sharpness = np.sqrt(np.take_along_axis(precisions, ranks, axis=0))
-    gaps = np.diff(np.take_along_axis(means, ranks, axis=0), axis=0) * np.minimum(sharpness[1:], sharpness[:-1])
+    gaps = np.diff(np.take_along_axis(means, ranks, axis=0), axis=0) * np.minimum(
+        sharpness[1:], sharpness[:-1]
+    )
     column = int(np.minimum(gaps.min(axis=0, initial=np.inf), _CLEAR_ORDER).argmax())
     text = f"Components are in order of the mean of {inputs.column_names(column)}"
-    return np.lexsort((slots.mean[:, column], idle)), text + (", with the mostly empty ones last." if idle.any() else ".")
+    return np.lexsort((slots.mean[:, column], idle)), text + (
+        ", with the mostly empty ones last." if idle.any() else "."
+    )
 
 
-def finish(prepared: Prepared, method: str, outcome: Outcome | None, slots: Array | None = None) -> Relabelled:
+def finish(
+    prepared: Prepared, method: str, outcome: Outcome | None, slots: Array | None = None
+) -> Relabelled:
     """Put the slots in order, apply the permutations, and judge the result."""
     inputs = prepared.inputs
     draws, structure = inputs.draws, inputs.structure
@@ -100,27 +119,50 @@ def finish(prepared: Prepared, method: str, outcome: Outcome | None, slots: Arra
         if slots is None and outcome.ordered:
             slots = np.arange(k)
         elif slots is None:
-            slots, text = (found[0].argsort(), "") if (found == found[0]).all() else stable_order(inputs, found)
+            slots, text = (
+                (found[0].argsort(), "")
+                if (found == found[0]).all()
+                else stable_order(inputs, found)
+            )
         perms, margins = found[:, slots], outcome.labelling.margins  # type: ignore[assignment]
         notes += [*outcome.notes, *filter(None, [text])]
         if not outcome.labelling.converged:
-            notes.append("The rule had not settled when it stopped, so a few labels may not be its best.")
+            notes.append(
+                "The rule had not settled when it stopped, so a few labels may not be its best."
+            )
         details = _in_order(outcome.details, slots) | {"objective": outcome.labelling.objective}
-        pairs = [] if inputs.ties is None else confusable_pairs(inputs.theta, inputs.occupied, perms)
-    model = inputs.known_model if outcome is not None else None
+        pairs = (
+            [] if inputs.ties is None else confusable_pairs(inputs.theta, inputs.occupied, perms)
+        )
+    model = inputs.known_model if structure.terms else None
     for cached in ("_features", "model_theta", "p"):  # free them before the copy is made
         vars(inputs).pop(cached, None)
     changed = {} if np.array_equal(perms, identity(count, k)) else structure.apply(perms)
     diagnosis = diagnose(draws, structure, changed, prepared.periods)
     return Relabelled(
-        draws, structure, changed, draws.by_chain(perms), draws.by_chain(margins), method,
-        diagnosis, prepared.omitted, pairs, notes, details, prepared.periods, model,
+        draws,
+        structure,
+        changed,
+        draws.by_chain(perms),
+        draws.by_chain(margins),
+        method,
+        diagnosis,
+        prepared.omitted,
+        pairs,
+        notes,
+        details,
+        prepared.periods,
+        model,
     )
 
 
 def _in_order(details: dict[str, Any], slots: Array) -> dict[str, Any]:
     return {
-        name: value[slots] if isinstance(value, np.ndarray) else _in_order(value, slots) if isinstance(value, dict) else value
+        name: value[slots]
+        if isinstance(value, np.ndarray)
+        else _in_order(value, slots)
+        if isinstance(value, dict)
+        else value
         for name, value in details.items()
     }
 
@@ -173,12 +215,29 @@ def relabel(
         decimal: The decimal mark of a table of draws, where that is ambiguous.
     """
     options = {
-        "occupied": occupied, "by": by, "reference": reference, "distance": distance,
-        "probabilities": probabilities, "family": family, "parameters": parameters,
-        "prior": prior, "data": data, "x": x, "columns": columns,
+        "occupied": occupied,
+        "by": by,
+        "reference": reference,
+        "distance": distance,
+        "probabilities": probabilities,
+        "family": family,
+        "parameters": parameters,
+        "prior": prior,
+        "data": data,
+        "x": x,
+        "columns": columns,
     }
     method = methods.method_name(method, options)
-    prepared = prepare(draws, components, labels, logits=logits, sticks=sticks, circular=circular, decimal=decimal, **options)
+    prepared = prepare(
+        draws,
+        components,
+        labels,
+        logits=logits,
+        sticks=sticks,
+        circular=circular,
+        decimal=decimal,
+        **options,
+    )
     structure = prepared.inputs.structure
     outcome = methods.run(method, prepared.inputs) if structure.terms and structure.k > 1 else None
     return finish(prepared, method, outcome)

@@ -17,8 +17,8 @@ from unswitch.core.files import PathLike, check_output
 from unswitch.core.result import Result
 from unswitch.draws.columns import entry_names
 from unswitch.draws.containers import Draws
-from unswitch.draws.stamp import FORMAT
 from unswitch.draws.convergence import SHORT
+from unswitch.draws.stamp import FORMAT
 from unswitch.relabelling.diagnosis import Diagnosis, judged
 from unswitch.relabelling.terms import Structure, component_view
 
@@ -77,29 +77,45 @@ class Relabelled(Result):
         if not diagnosis.variables:
             return f"unresolved: {listing(self.omitted)} switched too, but was not among the components given."
         names = self.source.chain_names
-        strays, rest = listing(names[c] for c in diagnosis.chains), len(names) - len(diagnosis.chains)
+        strays, rest = (
+            listing(names[c] for c in diagnosis.chains),
+            len(names) - len(diagnosis.chains),
+        )
         who = f"{strays} {'disagree' if len(diagnosis.chains) > 1 else 'disagrees'} with the other {rest}"
-        who = f"{subject} disagree" if not diagnosis.chains or single else who if rest else f"{strays} all disagree"
+        who = (
+            f"{subject} disagree"
+            if not diagnosis.chains or single
+            else who
+            if rest
+            else f"{strays} all disagree"
+        )
         when = "after relabelling" if self.changed else "and no label switching was found"
         return f"unresolved: {who} on {listing(diagnosis.variables)}, {when}."
 
     def _advice(self) -> list[str]:
         diagnosis, lines = self.diagnosis, []
         if self.omitted:
-            lines.append(f"Add {listing(self.omitted)} to the components, or leave that argument out.")
+            lines.append(
+                f"Add {listing(self.omitted)} to the components, or leave that argument out."
+            )
         elif diagnosis.variables:
             if (means := diagnosis.log_densities) and diagnosis.chains and self.source.chains > 1:
-                strays = (f"{means[c]:.1f} in {self.source.chain_names[c]}" for c in diagnosis.chains)
+                strays = (
+                    f"{means[c]:.1f} in {self.source.chain_names[c]}" for c in diagnosis.chains
+                )
                 rest = np.delete(means, diagnosis.chains)
                 others = f", against {rest.mean():.1f} in the others" if len(rest) else ""
                 lines.append(f"The mean log density is {listing(strays)}{others}.")
             lines.append(
                 "Labels do not explain this. A chain with a much lower log density is in a minor mode: start it "
                 "elsewhere. Otherwise run longer."
-                + " If this is a mixture, give its components to relabel it anyway." * (not self.structure.terms)
+                + " If this is a mixture, give its components to relabel it anyway."
+                * (not self.structure.terms)
             )
         elif max(diagnosis.rhats.values(), default=1) > SHORT:
-            lines.append(f"R-hat is above {SHORT} in places, so longer chains would give more precise estimates.")
+            lines.append(
+                f"R-hat is above {SHORT} in places, so longer chains would give more precise estimates."
+            )
         return lines
 
     def statements(self) -> list[str]:
@@ -116,8 +132,14 @@ class Relabelled(Result):
                 f"These components cannot be told apart: {pairs}. Their separate "
                 "summaries are too narrow and too far apart; the data may support fewer components."
             )
+        if self.model is not None:
+            from unswitch.mixtures.family import prior_statement
+
+            lines.append(prior_statement(self.model.belief.describe()))
         if self.diagnosis.skipped:
-            lines.append(f"Not judged, for NaN or infinite draws: {listing(self.diagnosis.skipped)}.")
+            lines.append(
+                f"Not judged, for NaN or infinite draws: {listing(self.diagnosis.skipped)}."
+            )
         return lines + self.notes
 
     def summary(self, probability: float = 0.95, rows: int | None = None) -> pd.DataFrame:
@@ -125,34 +147,56 @@ class Relabelled(Result):
         from arviz_stats.base import array_stats
 
         fraction("probability", probability)
-        moving = {name for term in self.structure.terms for name in self.structure.members(term.key)}
+        moving = {
+            name for term in self.structure.terms for name in self.structure.members(term.key)
+        }
         names, blocks = [], []
         for key in sorted(judged(self.source, self.structure), key=lambda key: key not in moving):
             variable = self.source.variables[key]
-            entries = entry_names(key, variable.coords)[: None if rows is None else max(rows - len(names), 0)]
+            entries = entry_names(key, variable.coords)[
+                : None if rows is None else max(rows - len(names), 0)
+            ]
             names += entries
             for span in threads.spans(len(entries), 64):
-                before, after = (self._series(key, v, span) for v in (variable.values, self.changed.get(key, variable.values)))
+                before, after = (
+                    self._series(key, v, span)
+                    for v in (variable.values, self.changed.get(key, variable.values))
+                )
                 with warnings.catch_warnings(), np.errstate(all="ignore"):
                     warnings.simplefilter("ignore")  # constants and NaN give NaN
                     flat, split = after.reshape(len(after), -1), after
                     if self.source.chains == 1:
-                        before, split = (v[..., : v.shape[2] // 2 * 2].reshape(len(v), 2, -1) for v in (before, after))
+                        before, split = (
+                            v[..., : v.shape[2] // 2 * 2].reshape(len(v), 2, -1)
+                            for v in (before, after)
+                        )
                     rhat = array_stats.rhat(split)
-                    blocks.append(np.column_stack([
-                        flat.mean(axis=1), flat.std(axis=1, ddof=1), array_stats.eti(flat, probability),
-                        array_stats.ess(after), array_stats.ess(after, method="tail", prob=(0.05, 0.95)),
-                        array_stats.rhat(before) if key in self.changed else rhat, rhat,
-                    ]))
+                    blocks.append(
+                        np.column_stack(
+                            [
+                                flat.mean(axis=1),
+                                flat.std(axis=1, ddof=1),
+                                array_stats.eti(flat, probability),
+                                array_stats.ess(after),
+                                array_stats.ess(after, method="tail", prob=(0.05, 0.95)),
+                                array_stats.rhat(before) if key in self.changed else rhat,
+                                rhat,
+                            ]
+                        )
+                    )
         ends = [f"{100 * q:.4g}%" for q in ((1 - probability) / 2, (1 + probability) / 2)]
         columns = ["mean", "sd", *ends, "ess_bulk", "ess_tail", "r_hat_before", "r_hat"]
-        return pd.DataFrame(np.vstack(blocks) if blocks else None, pd.Index(names, name="parameter"), columns)
+        return pd.DataFrame(
+            np.vstack(blocks) if blocks else None, pd.Index(names, name="parameter"), columns
+        )
 
     def _series(self, key: str, values: Array, entries: slice) -> Array:
         """(entry, chain, draw). Angles are unwrapped about their circular mean."""
         flat = values.reshape(len(values), -1)[:, entries].astype(np.float64)
         if period := self.periods.get(key):
-            middle = np.angle(np.exp(2j * np.pi * flat / period).mean(axis=0)) * period / (2 * np.pi)
+            middle = (
+                np.angle(np.exp(2j * np.pi * flat / period).mean(axis=0)) * period / (2 * np.pi)
+            )
             middle = (middle - values.min()) % period + values.min()
             flat = middle + (flat - middle + period / 2) % period - period / 2
         return np.moveaxis(self.source.by_chain(flat), 2, 0)
@@ -163,7 +207,9 @@ class Relabelled(Result):
             raise InputError("The split of the variance comes from method='latent'.")
         labels, components, slots = zip(*self.model.layout.entries(self.structure.k), strict=True)
         values = self.details["variance"][components, slots]
-        table = pd.DataFrame(values, pd.Index(labels, name="parameter"), self.details["variance_parts"])
+        table = pd.DataFrame(
+            values, pd.Index(labels, name="parameter"), self.details["variance_parts"]
+        )
         return table.assign(optimism=1 - table["plain"] / table["latent"])
 
     def tables(self, rows: int | None = None) -> dict[str, pd.DataFrame]:
@@ -174,9 +220,13 @@ class Relabelled(Result):
             values = {
                 label: value
                 for name, array in self.details["estimate"].items()
-                for label, value in zip(entry_names(name, [range(n) for n in array.shape]), array.ravel(), strict=True)
+                for label, value in zip(
+                    entry_names(name, [range(n) for n in array.shape]), array.ravel(), strict=True
+                )
             }
-            tables["Label-free estimate"] = pd.Series(values, name="estimate").rename_axis("parameter").to_frame()
+            tables["Label-free estimate"] = (
+                pd.Series(values, name="estimate").rename_axis("parameter").to_frame()
+            )
         return tables
 
     def facts(self) -> dict[str, Any]:
@@ -188,7 +238,9 @@ class Relabelled(Result):
             "disagreeing_chains": [self.source.chain_names[c] for c in self.diagnosis.chains],
             "disagreeing_variables": self.diagnosis.variables + self.omitted,
             "confusable": self.confusable,
-            "details": {name: v for name, v in self.details.items() if isinstance(v, int | float | str)},
+            "details": {
+                name: v for name, v in self.details.items() if isinstance(v, int | float | str)
+            },
         }
 
     def settings(self) -> dict[str, Any]:
@@ -206,7 +258,10 @@ class Relabelled(Result):
             tree.attrs = dict(getattr(self.draws, "attrs", {}))
         posterior = self.source.groups["posterior"]
         record = xr.Dataset(
-            {"permutation": (("chain", "draw", "slot"), self.permutations), "margin": (("chain", "draw"), self.margins)},
+            {
+                "permutation": (("chain", "draw", "slot"), self.permutations),
+                "margin": (("chain", "draw"), self.margins),
+            },
             {dim: posterior[dim] for dim in ("chain", "draw")},
             {"format": FORMAT, "verdict": self.verdict, "method": self.method},
         )
@@ -215,14 +270,28 @@ class Relabelled(Result):
             tree["relabelling"] = xr.DataTree(record)
         write_draws(tree, path)
 
+    def figures(self) -> dict[str, Figure]:
+        titles = {
+            "traces": "Traces and densities",
+            "points": "All components of all draws",
+            "permutations": "What each label stood for",
+        }
+        return {
+            title: self.plot(kind)
+            for kind, title in titles.items()
+            if kind == "traces" or self.changed
+        }
+
     def plot(self, kind: str = "traces", variables: list[str] | None = None) -> Figure:
-        """"traces" with densities, before and after; the "points" of all components; or "permutations"."""
+        """ "traces" with densities, before and after; the "points" of all components; or "permutations"."""
         from unswitch.plots import relabelled
 
         if kind not in (kinds := ("traces", "points", "permutations")):
             raise unknown("kind of plot", kind, kinds)
         if kind == "permutations":
-            return relabelled.permutations(self.permutations, self.source.chain_names)
+            return relabelled.permutations(
+                self.permutations, self.source.chain_names, self.structure.component_names()
+            )
         structure, panels = self.structure, {}
         terms = {term.key: term for term in structure.steering()}
         for key in variables or list(terms or judged(self.source, structure))[:4]:
@@ -230,10 +299,16 @@ class Relabelled(Result):
                 raise unknown("variable", key, structure.variables)
             values = structure.variables[key].values
             if term := terms.get(key):
-                before = self.source.by_chain(component_view(term.expand(values, structure.k), term.axes)[..., :2])
+                before = self.source.by_chain(
+                    component_view(term.expand(values, structure.k), term.axes)[..., :2]
+                )
                 after = np.take_along_axis(before, self.permutations[..., None], axis=2)
-                for column, name in enumerate(structure.feature_names(term)[: 1 + (len(terms) < 3 or kind == "points")]):
+                for column, name in enumerate(
+                    structure.feature_names(term)[: 1 + (len(terms) < 3 or kind == "points")]
+                ):
                     panels[name] = before[..., column], after[..., column]
             else:
                 panels[key] = (self.source.by_chain(values.reshape(len(values), -1)[:, :10]),) * 2
-        return (relabelled.traces if kind == "traces" else relabelled.points)(panels, structure.component_names())
+        return (relabelled.traces if kind == "traces" else relabelled.points)(
+            panels, structure.component_names()
+        )

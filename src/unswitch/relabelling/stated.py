@@ -31,7 +31,9 @@ def _keys(structure: Structure, name: str) -> list[str]:
             raise unknown("variable", name, structure.variables)
         return keys
     real = {key: v for key, v in structure.variables.items() if key not in structure.stacks}
-    found = {p: names for p, names in numbered(real).items() if p == name or fnmatch.fnmatchcase(p, name)}
+    found = {
+        p: names for p, names in numbered(real).items() if p == name or fnmatch.fnmatchcase(p, name)
+    }
     if not found:
         raise InputError(
             f"The pattern {name!r} matches no variables of one shape with consecutive numbers. "
@@ -46,13 +48,19 @@ def _axes(structure: Structure, key: str, given: Any) -> tuple[int, ...]:
     dims, axes = structure.variables[key].dims, []
     if given is None:
         if len(dims) > 1 and key not in structure.stacks:
-            raise InputError(f"{key!r} has the axes {dims}. Say which is the component's: {{{key!r}: 0}}.")
+            raise InputError(
+                f"{key!r} has the axes {dims}. Say which is the component's: {{{key!r}: 0}}."
+            )
         given = 0
     for axis in given if isinstance(given, list | tuple) else [given]:
         if isinstance(axis, str) and axis not in dims:
             raise unknown(f"dimension of {key!r} named", axis, dims)
-        if not isinstance(axis, str) and not (isinstance(axis, Integral) and -len(dims) <= int(axis) < len(dims)):
-            raise InputError(f"{key!r} has {len(dims)} axes after chain and draw, so it has no axis {axis!r}.")
+        if not isinstance(axis, str) and not (
+            isinstance(axis, Integral) and -len(dims) <= int(axis) < len(dims)
+        ):
+            raise InputError(
+                f"{key!r} has {len(dims)} axes after chain and draw, so it has no axis {axis!r}."
+            )
         axes.append(dims.index(axis) if isinstance(axis, str) else int(axis) % len(dims))
     if not axes or len(set(axes)) < len(axes):
         raise InputError(f"Give each component axis of {key!r} once, not {given!r}.")
@@ -63,19 +71,27 @@ def component_terms(structure: Structure, components: Any) -> list[Term]:
     """The terms that the argument `components` names."""
     axes: dict[str, set[int]] = {}
     for name, given in _mapping(components, None).items():
-        by_dim = {key: v.dims.index(name) for key, v in structure.variables.items() if name in v.dims}
+        by_dim = {
+            key: v.dims.index(name) for key, v in structure.variables.items() if name in v.dims
+        }
         if given is None and by_dim:
             for key, axis in by_dim.items():
                 axes.setdefault(key, set()).add(axis)
             continue
-        if given is None and "{k}" not in name and not any(name in (k, v.name) for k, v in structure.variables.items()):
+        if (
+            given is None
+            and "{k}" not in name
+            and not any(name in (k, v.name) for k, v in structure.variables.items())
+        ):
             dims = {dim for v in structure.variables.values() for dim in v.dims}
             raise unknown("dimension or variable", name, [*sorted(dims), *structure.variables])
         for key in _keys(structure, name):
             axes.setdefault(key, set()).update(_axes(structure, key, given))
     dims = {structure.variables[key].dims[axis] for key, found in axes.items() for axis in found}
     for key, variable in structure.variables.items():  # other groups follow by the dimension's name
-        if variable.group != "posterior" and (shared := {a for a, d in enumerate(variable.dims) if d in dims}):
+        if variable.group != "posterior" and (
+            shared := {a for a, d in enumerate(variable.dims) if d in dims}
+        ):
             axes.setdefault(key, shared)
     return [Term(key, "axes", tuple(sorted(found))) for key, found in axes.items()]
 
@@ -87,7 +103,9 @@ def _count(structure: Structure, draws: int) -> int:
         values = structure.variables[term.key].values
         if term.kind == "labels" or structure.variables[term.key].group == "posterior":
             if values.dtype.kind not in "fiub":
-                raise InputError(f"{term.key!r} holds {values.dtype} values, not numbers. Leave it out.")
+                raise InputError(
+                    f"{term.key!r} holds {values.dtype} values, not numbers. Leave it out."
+                )
             require_finite(term.key, values, draws)
         if term.kind == "axes":
             lengths |= {f"{term.key} (axis {a})": values.shape[a + 1] for a in term.axes}
@@ -115,16 +133,24 @@ def check_terms(structure: Structure) -> None:
         values = structure.variables[term.key].values
         if term.kind == "labels":
             low, high = values.min(), values.max()
-            if low < term.base or high >= term.base + k or (values.dtype.kind == "f" and (values % 1).any()):
+            if (
+                low < term.base
+                or high >= term.base + k
+                or (values.dtype.kind == "f" and (values % 1).any())
+            ):
                 raise InputError(
                     f"{term.key!r} runs from {low} to {high}, and labels with base {term.base} must be "
                     f"whole numbers from {term.base} to {term.base + k - 1}. Check its base in labels=."
                 )
         elif term.kind != "axes":
             if _length(values, term) not in (k - 1, k) or not -k <= term.base < k:
-                raise InputError(f"{term.key!r} must have {k - 1} or {k} {term.kind}, for classes 0 to {k - 1}.")
+                raise InputError(
+                    f"{term.key!r} must have {k - 1} or {k} {term.kind}, for classes 0 to {k - 1}."
+                )
             if term.kind == "sticks" and not 0 <= values.min() <= values.max() <= 1:
-                raise InputError(f"The stick-breaking fractions {term.key!r} must lie between 0 and 1.")
+                raise InputError(
+                    f"The stick-breaking fractions {term.key!r} must lie between 0 and 1."
+                )
             structure.terms[position] = replace(term, base=term.base % k)
 
 
@@ -133,12 +159,22 @@ def state(
 ) -> None:
     """Fill the structure with what the arguments of `relabel` say."""
     terms = component_terms(structure, components)
-    for kind, argument in (("logits", _mapping(logits, 0)), ("sticks", _mapping(sticks, 0)), ("labels", _mapping(labels, None))):
+    for kind, argument in (
+        ("logits", _mapping(logits, 0)),
+        ("sticks", _mapping(sticks, 0)),
+        ("labels", _mapping(labels, None)),
+    ):
         for name, base in argument.items():
             if not isinstance(base, Integral):
-                raise InputError(f"Give {kind} as a mapping to a whole number, such as {kind}={{{name!r}: 1}}.")
+                raise InputError(
+                    f"Give {kind} as a mapping to a whole number, such as {kind}={{{name!r}: 1}}."
+                )
             for key in _keys(structure, name):
-                last = 0 if key in structure.stacks or kind == "labels" else max(len(structure.variables[key].dims) - 1, 0)
+                last = (
+                    0
+                    if key in structure.stacks or kind == "labels"
+                    else max(len(structure.variables[key].dims) - 1, 0)
+                )
                 if kind != "labels":
                     terms = [term for term in terms if term.key != key]
                 terms.append(Term(key, kind, (last,), int(base)))  # type: ignore[arg-type]
@@ -152,5 +188,9 @@ def angles(structure: Structure, circular: Any) -> dict[str, float]:
     for name, period in _mapping(circular, 2 * math.pi).items():
         if not (isinstance(period, int | float | np.number) and 0 < period < math.inf):
             raise InputError(f"The period of {name!r} must be a positive number, not {period!r}.")
-        periods |= {n: float(period) for key in _keys(structure, name) for n in (key, *structure.members(key))}
+        periods |= {
+            n: float(period)
+            for key in _keys(structure, name)
+            for n in (key, *structure.members(key))
+        }
     return periods

@@ -43,7 +43,9 @@ def _best_coordinates(view: Array) -> tuple[Array, Array]:
     sample = np.sort(view[spread_rows(draws, 24)].astype(np.float64), axis=1)
     total = sample.var(axis=(0, 1))
     noise = sample.var(axis=0).mean(axis=0) + 1e-12 * total
-    best = np.argsort(np.divide(noise, total, out=np.full(d, np.inf), where=total > 0), kind="stable")
+    best = np.argsort(
+        np.divide(noise, total, out=np.full(d, np.inf), where=total > 0), kind="stable"
+    )
     best = best[: max(2**21 // (k * draws), 32)]
     return best, np.divide(1, np.sqrt(noise[best]), out=np.zeros(len(best)), where=total[best] > 0)
 
@@ -57,7 +59,9 @@ def _profiles(view: Array, sharpness: Array) -> Array:
         points = (view - view[0, 0]) * sharpness
         anchors = points[draws // 3, np.argsort(points[draws // 3, :, 0])[spread_rows(k, 4)]]
         squares = np.einsum("skd,skd->sk", points, points)[..., None] - 2 * points @ anchors.T
-        profiles.append(np.sqrt(np.maximum(squares + np.sum(anchors**2, axis=1), 0)).transpose(2, 1, 0))
+        profiles.append(
+            np.sqrt(np.maximum(squares + np.sum(anchors**2, axis=1), 0)).transpose(2, 1, 0)
+        )
     return np.concatenate(profiles)
 
 
@@ -70,7 +74,9 @@ def _mean_and_error(series: Array) -> tuple[Array, Array]:
     """The mean over the last axis, and its standard error by batch means."""
     batches = min(_BATCHES, series.shape[-1])
     length = series.shape[-1] // batches
-    means = series[..., : batches * length].reshape(*series.shape[:-1], batches, length).mean(axis=-1)
+    means = (
+        series[..., : batches * length].reshape(*series.shape[:-1], batches, length).mean(axis=-1)
+    )
     return means.mean(axis=-1), means.std(axis=-1, ddof=1) / np.sqrt(batches) + 1e-12
 
 
@@ -83,7 +89,9 @@ class Axis:
         self.kept = spread_rows(length, max(2**22 // (self.k * min(d, _FEATURES) * chains), 64))
         best, sharpness = _best_coordinates(view)
         rows = (np.arange(chains)[:, None] * length + self.kept).ravel()
-        chosen = view[:, :, best] if len(rows) == draws else view[np.ix_(rows, np.arange(self.k), best)]
+        chosen = (
+            view[:, :, best] if len(rows) == draws else view[np.ix_(rows, np.arange(self.k), best)]
+        )
         self.profiles = _profiles(chosen, sharpness).reshape(-1, self.k, chains, len(self.kept))
         self.own = min(d, _FEATURES)
         few = self.profiles[..., spread_rows(len(self.kept), max(_KEPT // chains, 16))]
@@ -95,7 +103,10 @@ class Axis:
     def _same_mode(ordered: Array) -> Array:
         """The largest set of chains in which most sorted values agree."""
         middle, spread = (v.reshape(-1, ordered.shape[2]) for v in _middle_and_spread(ordered))
-        apart = np.abs(middle[:, :32, None] - middle[:, None]) > (spread[:, :32, None] + spread[:, None]) / 2
+        apart = (
+            np.abs(middle[:, :32, None] - middle[:, None])
+            > (spread[:, :32, None] + spread[:, None]) / 2
+        )
         close = apart.mean(axis=0) < 0.5
         return np.flatnonzero(close[close.sum(axis=1).argmax()])
 
@@ -108,30 +119,44 @@ class Axis:
         widths = spread[:, 1:] + spread[:, :-1]
         scores = np.minimum(gaps / widths, 1e6)
         strength, rare, seen = 0.0, [], None
-        for f, m in zip(*np.unravel_index(np.argsort(-scores, axis=None)[:16], scores.shape), strict=True):
+        for f, m in zip(
+            *np.unravel_index(np.argsort(-scores, axis=None)[:16], scores.shape), strict=True
+        ):
             if scores[f, m] < GAP:
                 break
-            near = (np.abs(places - middle[..., None]) < 0.7 * spread[..., None])[f, m : m + 2].all(axis=0)
+            near = (np.abs(places - middle[..., None]) < 0.7 * spread[..., None])[f, m : m + 2].all(
+                axis=0
+            )
             if near.mean() <= 0.5:  # the chains are just in different places
                 continue
             chains = self.chains[near]
             values = self.profiles[f][:, chains].reshape(self.k, -1)
-            below = values < middle[f, m] + gaps[f, m] * np.clip(spread[f, m] / widths[f, m], 0.1, 0.9)
+            below = values < middle[f, m] + gaps[f, m] * np.clip(
+                spread[f, m] / widths[f, m], 0.1, 0.9
+            )
             exact = below.sum(axis=0) == m + 1
             usual = np.isin(np.arange(self.k), np.argsort(-below.sum(axis=1))[: m + 1])
             moved = np.flatnonzero(exact & (below != usual[:, None]).any(axis=0))
             # Independent entries would cross together about this often.
             by_chance = len(exact) * (1 - exact.mean()) ** 2 / 4
-            if len(moved) <= 8 * by_chance or not len(moved) or (len(moved) < 3 and scores[f, m] < 2 * GAP):
+            if (
+                len(moved) <= 8 * by_chance
+                or not len(moved)
+                or (len(moved) < 3 and scores[f, m] < 2 * GAP)
+            ):
                 continue
             sides = np.sort(values[:, moved[spread_rows(len(moved), 64)]], axis=0)[m : m + 2]
-            typical = (np.abs(sides - middle[f, m : m + 2, None]) < 4 * spread[f, m : m + 2, None]).all(axis=0)
+            typical = (
+                np.abs(sides - middle[f, m : m + 2, None]) < 4 * spread[f, m : m + 2, None]
+            ).all(axis=0)
             if np.mean(typical & (sides[1] - sides[0] > 0.65 * gaps[f, m])) >= 0.5:
                 strength += np.log(scores[f, m]) * (1.0 if f < self.own else 0.1)
                 chain, draw = np.divmod(moved[:16], len(self.kept))
                 rare.append(chains[chain] * self.length + self.kept[draw])
                 seen = chains if seen is None else seen
-        return None if seen is None else Evidence("modes", 1000 + strength, seen, np.concatenate(rare))
+        return (
+            None if seen is None else Evidence("modes", 1000 + strength, seen, np.concatenate(rare))
+        )
 
     @cached_property
     def _below(self) -> Array:
@@ -148,10 +173,17 @@ class Axis:
         same = np.ones((self.k, self.k), bool)
         batches = min(_BATCHES, levels.shape[2])
         for score in (*levels, *np.abs(levels - 0.5)):
-            means = score[:, : score.shape[1] // batches * batches].reshape(self.k, batches, -1).mean(axis=2)
+            means = (
+                score[:, : score.shape[1] // batches * batches]
+                .reshape(self.k, batches, -1)
+                .mean(axis=2)
+            )
             covariance = np.cov(means) / batches
             variance = np.diag(covariance)[:, None] + np.diag(covariance) - 2 * covariance
-            same &= np.subtract.outer(means.mean(axis=1), means.mean(axis=1)) ** 2 <= 4.5**2 * variance + 1e-12
+            same &= (
+                np.subtract.outer(means.mean(axis=1), means.mean(axis=1)) ** 2
+                <= 4.5**2 * variance + 1e-12
+            )
         return same
 
     def _repulsion(self, entries: Array) -> tuple[float, int]:
@@ -159,7 +191,9 @@ class Axis:
         below = self._below[:, :, entries]
         below = below - below.mean(axis=3, keepdims=True)
         own = np.sum(below**2, axis=(1, 2))
-        excess = (np.sum(below.sum(axis=2) ** 2, axis=1) - own) / (own.mean(axis=1, keepdims=True) + 1e-3)
+        excess = (np.sum(below.sum(axis=2) ** 2, axis=1) - own) / (
+            own.mean(axis=1, keepdims=True) + 1e-3
+        )
         mean, error = _mean_and_error(excess)
         scores = np.where(mean < -0.05, -mean / error, 0.0)
         return float(scores.max()), int(scores.argmax())
@@ -178,7 +212,11 @@ class Axis:
         strength, _ = self._repulsion(everyone)
         if strength > 5 and len(self.chains) > 1:
             raw, ordered = (
-                rhat(half_chain_moments(v[: self.own].reshape(self.own * self.k, -1).T, len(self.chains))).max()
+                rhat(
+                    half_chain_moments(
+                        v[: self.own].reshape(self.own * self.k, -1).T, len(self.chains)
+                    )
+                ).max()
                 for v in (self.few, self.ordered)
             )
             if raw > AGREE and ordered < DISAGREE and ordered**2 - 1 < 0.25 * (raw**2 - 1):

@@ -15,7 +15,9 @@ from unswitch.draws.columns import entry_names
 from unswitch.draws.containers import Variable
 from unswitch.permutations.algebra import permute, relabel_values
 
-_LOCATIONS = re.compile(r"(b_)?(mu|means?|loc|locations?|cent(re|er)s?|lam|lambda|rates?)(\{k\}|_|$)", re.IGNORECASE)
+_LOCATIONS = re.compile(
+    r"(b_)?(mu|means?|loc|locations?|cent(re|er)s?|lam|lambda|rates?)(\{k\}|_|$)", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,9 @@ class Term:
         if self.kind == "axes":
             return values
         if self.kind == "labels":
-            return values[:, None] == (np.arange(k) + self.base).reshape(k, *[1] * (values.ndim - 1))
+            return values[:, None] == (np.arange(k) + self.base).reshape(
+                k, *[1] * (values.ndim - 1)
+            )
         last = self._last(values)
         if self.kind == "logits":
             full = last if last.shape[-1] == k else np.insert(last, self.base, 0.0, axis=-1)
@@ -62,13 +66,17 @@ class Term:
         else:
             unused = _weights(old)[..., k:].sum(axis=-1, keepdims=True)
             left = np.cumsum(full[..., ::-1], axis=-1)[..., ::-1] + unused
-            new = np.divide(full, left, out=np.ones_like(full), where=left > 0)[..., : old.shape[-1]]
+            new = np.divide(full, left, out=np.ones_like(full), where=left > 0)[
+                ..., : old.shape[-1]
+            ]
         still = (perms == np.arange(k)).all(axis=1)
         new[still] = old[still]
         return np.moveaxis(new, -1, self.axes[0] + 1).reshape(values.shape).astype(values.dtype)
 
     def _last(self, values: Array) -> Array:
-        return np.moveaxis(values[:, None] if values.ndim == 1 else values, self.axes[0] + 1, -1).astype(np.float64)
+        return np.moveaxis(
+            values[:, None] if values.ndim == 1 else values, self.axes[0] + 1, -1
+        ).astype(np.float64)
 
     def describe(self, variable: Variable) -> str:
         if self.kind == "labels":
@@ -76,7 +84,10 @@ class Term:
         if self.kind != "axes":
             return f"{self.key} ({'stick-breaking fractions' if self.kind == 'sticks' else f'logits against class {self.base}'})"
         dims = [variable.dims[a] for a in self.axes]
-        named = [str(a) if is_default(d, variable) else repr(d) for a, d in zip(self.axes, dims, strict=True)]
+        named = [
+            str(a) if is_default(d, variable) else repr(d)
+            for a, d in zip(self.axes, dims, strict=True)
+        ]
         where = f" ({'axes' if len(dims) > 1 else 'axis'} {' and '.join(named)})"
         return self.key + where * (len(variable.dims) > 1)
 
@@ -84,7 +95,9 @@ class Term:
 def _weights(fractions: Array) -> Array:
     """Each fraction's share of the whole stick, and then what is left."""
     ones = np.ones((*fractions.shape[:-1], 1))
-    return np.concatenate([fractions, ones], -1) * np.concatenate([ones, np.cumprod(1 - fractions, -1)], -1)
+    return np.concatenate([fractions, ones], -1) * np.concatenate(
+        [ones, np.cumprod(1 - fractions, -1)], -1
+    )
 
 
 def is_default(dim: str, variable: Variable) -> bool:
@@ -131,7 +144,9 @@ class Structure:
         values = np.stack([self.variables[name].values for name in members], axis=1)
         start, rest = key.index("{k}"), len(key) - key.index("{k}") - 3
         coords = (np.array([name[start : len(name) - rest] for name in members]), *first.coords)
-        self.variables[key] = Variable(first.group, key, values, ("{k}", *first.dims), coords, first.rows)
+        self.variables[key] = Variable(
+            first.group, key, values, ("{k}", *first.dims), coords, first.rows
+        )
         self.stacks[key] = members
 
     def members(self, key: str) -> list[str]:
@@ -139,13 +154,21 @@ class Structure:
 
     def unclaimed(self, terms: Iterable[Term] | None = None) -> list[str]:
         """The numeric variables and stacks that no term touches."""
-        taken = {name for term in (self.terms if terms is None else terms) for name in self.members(term.key)}
+        taken = {
+            name
+            for term in (self.terms if terms is None else terms)
+            for name in self.members(term.key)
+        }
         numeric = [key for key, v in self.variables.items() if v.values.dtype.kind in "fiub"]
         return [key for key in numeric if taken.isdisjoint(self.members(key))]
 
     def steering(self) -> list[Term]:
         """The posterior's terms with values to match on: locations first, and weights last."""
-        terms = [t for t in self.terms if t.kind != "labels" and self.variables[t.key].group == "posterior"]
+        terms = [
+            t
+            for t in self.terms
+            if t.kind != "labels" and self.variables[t.key].group == "posterior"
+        ]
         weights = self.weights()
         return sorted(terms, key=lambda t: (t is weights, not _LOCATIONS.match(t.key), t.key))
 
@@ -153,24 +176,43 @@ class Structure:
         """The term that looks like the mixture's weights: one number a component, with a sum of one."""
         for term in sorted(self.terms, key=lambda t: t.key):
             variable = self.variables[term.key]
-            plain = term.kind == "axes" and variable.values.ndim == 2 and sums_to_one(variable.values, 0)
-            if variable.group == "posterior" and (plain or (term.kind == "sticks" and variable.values.ndim <= 2)):
+            plain = (
+                term.kind == "axes"
+                and variable.values.ndim == 2
+                and sums_to_one(variable.values, 0)
+            )
+            if variable.group == "posterior" and (
+                plain or (term.kind == "sticks" and variable.values.ndim <= 2)
+            ):
                 return term
         return None
 
     def component_names(self) -> list[str]:
         """What the draws call the components."""
-        axes = [self.variables[t.key].coords[t.axes[0]] for t in self.steering() if t.kind == "axes"]
+        axes = [
+            self.variables[t.key].coords[t.axes[0]] for t in self.steering() if t.kind == "axes"
+        ]
         return [str(name) for name in (axes[0] if axes else range(self.k))]
 
     def features(self, rows: slice | Array = slice(None)) -> tuple[Array, dict[str, int]]:
         """All that is matched on, as (S, K, d), and the column at which each term starts."""
-        views, starts = [np.empty((len(next(iter(self.variables.values())).values[rows]), self.k, 0), np.float32)], {}
+        views, starts = (
+            [
+                np.empty(
+                    (len(next(iter(self.variables.values())).values[rows]), self.k, 0), np.float32
+                )
+            ],
+            {},
+        )
         for term in self.steering():
-            view = component_view(term.expand(self.variables[term.key].values[rows], self.k), term.axes)
+            view = component_view(
+                term.expand(self.variables[term.key].values[rows], self.k), term.axes
+            )
             starts[term.key] = sum(v.shape[2] for v in views)
             views.append(view if term.period is None else on_circle(view, term.period))
-        single = all(view.dtype == np.float32 for view in views) and sum(v.size for v in views) > 2**22
+        single = (
+            all(view.dtype == np.float32 for view in views) and sum(v.size for v in views) > 2**22
+        )
         return np.concatenate(views, axis=2, dtype=np.float32 if single else np.float64), starts
 
     def feature_names(self, term: Term) -> list[str]:
@@ -178,7 +220,9 @@ class Structure:
         variable = self.variables[term.key]
         if len(variable.dims) <= len(term.axes):
             return [term.key]
-        return entry_names(term.key, [["k"] if a in term.axes else c for a, c in enumerate(variable.coords)])
+        return entry_names(
+            term.key, [["k"] if a in term.axes else c for a, c in enumerate(variable.coords)]
+        )
 
     def apply(self, perms: Array) -> dict[str, Array]:
         """The new values of every real variable that the permutations touch."""
@@ -205,7 +249,9 @@ def numbered(variables: Mapping[str, Variable]) -> dict[str, list[str]]:
     for name, variable in variables.items():
         if variable.group == "posterior" and variable.values.dtype.kind in "fiu":
             for digits in re.finditer(r"\d+", name):
-                found.setdefault(f"{name[: digits.start()]}{{k}}{name[digits.end() :]}", {})[int(digits[0])] = name
+                found.setdefault(f"{name[: digits.start()]}{{k}}{name[digits.end() :]}", {})[
+                    int(digits[0])
+                ] = name
     return {
         pattern: [names[i] for i in sorted(names)]
         for pattern, names in found.items()

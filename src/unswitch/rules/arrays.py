@@ -12,7 +12,11 @@ from unswitch.permutations.assignment import check_components
 
 def component_draws(theta: Any, name: str = "theta") -> Array:
     """Draws (S, K, d), or (S, K) for one number a component. Single precision is not copied."""
-    if getattr(theta, "dtype", None) == np.float32 and np.ndim(theta) == 3 and np.isfinite(theta).all():
+    if (
+        getattr(theta, "dtype", None) == np.float32
+        and np.ndim(theta) == 3
+        and np.isfinite(theta).all()
+    ):
         return np.ascontiguousarray(theta)
     array = real_array(name, theta)
     if array.ndim not in (2, 3) or array.size == 0:
@@ -24,7 +28,9 @@ def labels(z: Any, name: str, ndim: int) -> Array:
     """Labels as whole numbers. The kernels check their range as they read them."""
     array = np.asarray(z)
     if array.ndim != ndim or array.size == 0:
-        raise InputError(f"{name} must have the shape {'(draws, n)' if ndim == 2 else '(n,)'}, not {array.shape}.")
+        raise InputError(
+            f"{name} must have the shape {'(draws, n)' if ndim == 2 else '(n,)'}, not {array.shape}."
+        )
     if array.dtype.kind not in "iu" or array.dtype == np.uint64:
         values = real_array(name, array)
         if (values != np.round(values)).any():
@@ -38,7 +44,9 @@ def count_components(k: int | None, *arrays: Array) -> int:
     if k is None:
         k = max(int(array.max()) for array in arrays) + 1
         if all(array[:1].min() > 0 and array.min() > 0 for array in arrays):
-            raise InputError("No label is 0. Labels count from 0: subtract 1, or give k= if 0 is unused.")
+            raise InputError(
+                "No label is 0. Labels count from 0: subtract 1, or give k= if 0 is unused."
+            )
     check_components(whole_number("k", k))
     return k
 

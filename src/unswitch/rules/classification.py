@@ -93,8 +93,12 @@ class Probabilities:
             p = np.asarray(function(rows))
             count = len(range(draws)[rows]) if isinstance(rows, slice) else len(rows)
             if len(shape) != 2 or p.shape != (count, *shape):
-                raise InputError(f"For {count} draws, probabilities must be ({count}, n, K), not {p.shape}.")
-            return _transposed(np.ascontiguousarray(p, p.dtype if p.dtype == np.float32 else np.float64))
+                raise InputError(
+                    f"For {count} draws, probabilities must be ({count}, n, K), not {p.shape}."
+                )
+            return _transposed(
+                np.ascontiguousarray(p, p.dtype if p.dtype == np.float32 else np.float64)
+            )
 
         fetch(slice(0, 1))
         return cls((draws, *shape), fetch)  # type: ignore[arg-type]
@@ -105,10 +109,14 @@ class Probabilities:
         from unswitch.mixtures.passes import all_probabilities
 
         data, eta = model.data, model.coefficients(theta)
-        return cls((len(eta), model.n, eta.shape[1]), lambda rows: all_probabilities(data, eta[rows]))
+        return cls(
+            (len(eta), model.n, eta.shape[1]), lambda rows: all_probabilities(data, eta[rows])
+        )
 
     @classmethod
-    def of_family(cls, family: Any, y: Any, parameters: Mapping[str, Any], x: Any = None) -> Probabilities:
+    def of_family(
+        cls, family: Any, y: Any, parameters: Mapping[str, Any], x: Any = None
+    ) -> Probabilities:
         """From a built-in family, its data, and draws (S, K, ...) of each of its parameters."""
         from unswitch.mixtures.model import Model
 

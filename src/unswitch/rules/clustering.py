@@ -31,7 +31,9 @@ class PointProcess(Labelling):
 def _classify(points: Gaussian, slots: Slots) -> Array:
     """The nearest slot of every component on its own, (S, K)."""
     spans = threads.spans(points.draws, points.block)
-    return np.concatenate(threads.run(lambda rows: points.costs(points.load(rows), slots).argmin(axis=1), spans))
+    return np.concatenate(
+        threads.run(lambda rows: points.costs(points.load(rows), slots).argmin(axis=1), spans)
+    )
 
 
 def _cluster(points: Gaussian) -> tuple[Slots, Array]:
@@ -45,7 +47,9 @@ def _cluster(points: Gaussian) -> tuple[Slots, Array]:
         sums, before = np.zeros((3, *slots.mean.shape)), classes
         for k in range(points.k):
             steps = values[classes.ravel() == k] - slots.mean[k]
-            sums[:, k] = np.broadcast_arrays(len(steps), steps.sum(axis=0), np.sum(steps**2, axis=0))
+            sums[:, k] = np.broadcast_arrays(
+                len(steps), steps.sum(axis=0), np.sum(steps**2, axis=0)
+            )
         moved = points.update(sums, values.shape[0], slots)[0]
         slots = moved._replace(empty_cost=np.zeros(points.k))
     return slots, classes
@@ -77,7 +81,9 @@ def point_process(
     shares = np.bincount(counts, minlength=k + 1) / len(theta)
     found = int(shares.argmax())
     if found == 0:
-        raise InputError(f"In most draws no component has a share of {least_share}. Lower least_share.")
+        raise InputError(
+            f"In most draws no component has a share of {least_share}. Lower least_share."
+        )
 
     keys = theta if mask is None else np.concatenate([~mask[..., None], theta], axis=2)
     typical = permute(theta[counts == found], canonical(keys[counts == found]))[:, :found]
@@ -86,7 +92,11 @@ def point_process(
 
     # A cluster takes an empty component only when nothing else is left.
     spare = fixed_slots(np.zeros((k - found, d)), 0.0)
-    slots = Slots(*map(np.concatenate, zip(slots._replace(empty_cost=np.full(found, 1e6)), spare, strict=True)))
+    slots = Slots(
+        *map(
+            np.concatenate, zip(slots._replace(empty_cost=np.full(found, 1e6)), spare, strict=True)
+        )
+    )
     matched = match_once(Gaussian(theta, mask), slots, margins)
     return PointProcess(
         **vars(matched) | {"centre": slots.mean[:found]},

@@ -20,14 +20,22 @@ class _Distance(Criterion):
     def __init__(self, z: Array, y: Array, k: int, ties: Array | None) -> None:
         self.d = y.shape[1]
         self.moments = totals_by_label(z, np.hstack([np.ones((len(y), 1)), y, y * y]), k)
-        super().__init__(len(z), k, 4 * self.moments[0].size, first_seen(z, k) if ties is None else ties)
+        super().__init__(
+            len(z), k, 4 * self.moments[0].size, first_seen(z, k) if ties is None else ties
+        )
 
     def load(self, rows: slice | Array) -> Array:
         return self.moments[rows]
 
     def _coefficients(self, centre: Array) -> Array:
         precision = centre[1] ** -2.0
-        return np.hstack([np.sum(centre[0] ** 2 * precision, 1, keepdims=True), -2 * centre[0] * precision, precision])
+        return np.hstack(
+            [
+                np.sum(centre[0] ** 2 * precision, 1, keepdims=True),
+                -2 * centre[0] * precision,
+                precision,
+            ]
+        )
 
     def costs(self, block: Array, centre: Array) -> Array:
         return np.ascontiguousarray((block @ self._coefficients(centre).T).swapaxes(1, 2))
@@ -38,7 +46,9 @@ class _Distance(Criterion):
         counts, first, second = aligned[:1], aligned[1 : 1 + self.d], aligned[1 + self.d :]
         means = first / np.maximum(counts, 1)
         deviations = np.sqrt(np.maximum(second - first * means, 0) / np.maximum(counts - 1, 1))
-        return np.concatenate([part.sum(axis=2) for part in (aligned, counts > 0, means, counts > 1, deviations)])
+        return np.concatenate(
+            [part.sum(axis=2) for part in (aligned, counts > 0, means, counts > 1, deviations)]
+        )
 
     def update(self, sums: Array, draws: int, centre: Any) -> tuple[Array, float]:
         d = self.d
@@ -46,7 +56,9 @@ class _Distance(Criterion):
         scales = np.where(varied > 0, np.maximum(deviations / np.maximum(varied, 1), 1e-3), 1.0)
         centre = np.stack([(means / np.maximum(filled, 1)).T, scales.T])
         # Starts are compared with the scales' cost included, or the widest would always win.
-        return centre, float(np.sum(moments.T * self._coefficients(centre)) + 2 * np.sum(moments[0] * np.log(scales)))
+        return centre, float(
+            np.sum(moments.T * self._coefficients(centre)) + 2 * np.sum(moments[0] * np.log(scales))
+        )
 
 
 def data_based(
@@ -73,7 +85,9 @@ def data_based(
     y = y.reshape(len(y), -1)
     varies = np.ptp(y, axis=0) > 0
     if centres is None and not varies.any():
-        raise InputError("Every column of y is constant. Use a rule that needs no data, such as ECR.")
+        raise InputError(
+            "Every column of y is constant. Use a rule that needs no data, such as ECR."
+        )
     y = y[:, varies] if centres is None else y
     middle, spread = y.mean(axis=0), np.where(np.ptp(y, axis=0) > 0, y.std(axis=0), 1.0)
     k = count_components(k if centres is None else len(centres), z)
@@ -83,6 +97,11 @@ def data_based(
     else:
         given = [real_array("centres", centres), real_array("scales", scales)]
         if any(array.size != k * y.shape[1] for array in given) or not (given[1] > 0).all():
-            raise InputError(f"centres and scales must have the shape {(k, y.shape[1])}, with positive scales.")
+            raise InputError(
+                f"centres and scales must have the shape {(k, y.shape[1])}, with positive scales."
+            )
         centre = np.stack([given[0].reshape(k, -1) - middle, given[1].reshape(k, -1)]) / spread
-    return replace(match_once(criterion, centre, margins), centre=(centre[0] * spread + middle, centre[1] * spread))
+    return replace(
+        match_once(criterion, centre, margins),
+        centre=(centre[0] * spread + middle, centre[1] * spread),
+    )

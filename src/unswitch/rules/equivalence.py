@@ -55,7 +55,9 @@ class _MismatchesToProbable(_Mismatches):
         return pivot, float(draws * len(pivot) - sums[0, pivot, np.arange(len(pivot))].sum())
 
 
-def ecr(z: Any, pivot: Any, *, k: int | None = None, ties: Array | None = None, margins: bool = False) -> Labelling:
+def ecr(
+    z: Any, pivot: Any, *, k: int | None = None, ties: Array | None = None, margins: bool = False
+) -> Labelling:
     """Minimise the allocations `z` (S, n) that differ from `pivot` (n). Labels count from 0.
 
     Give `k` if the last component may be empty in every draw.
@@ -69,7 +71,12 @@ def ecr(z: Any, pivot: Any, *, k: int | None = None, ties: Array | None = None, 
 
 
 def ecr_iterative_1(
-    z: Any, *, k: int | None = None, ties: Array | None = None, starts: int = STARTS, margins: bool = False
+    z: Any,
+    *,
+    k: int | None = None,
+    ties: Array | None = None,
+    starts: int = STARTS,
+    margins: bool = False,
 ) -> Labelling:
     """ECR about each observation's most frequent label, which is the result's `centre`."""
     z = labels(z, "z", 2)

@@ -27,11 +27,18 @@ class Slots(NamedTuple):
 
 def fixed_slots(mean: Array, precision: Any) -> Slots:
     zeros = np.zeros(len(mean))
-    return Slots(np.array(mean, np.float64, order="C"), np.full(mean.shape, precision, np.float64), zeros, zeros)
+    return Slots(
+        np.array(mean, np.float64, order="C"),
+        np.full(mean.shape, precision, np.float64),
+        zeros,
+        zeros,
+    )
 
 
 @reduction
-def _costs(theta: Array, occupied: Array, slots: Slots, columns: Array, totals: Array, costs: Array) -> None:
+def _costs(
+    theta: Array, occupied: Array, slots: Slots, columns: Array, totals: Array, costs: Array
+) -> None:
     draws, k, d = theta.shape
     mean, precision, occupied_cost, empty_cost = slots
     if len(columns):  # few coordinates, so run along the draws instead
@@ -85,7 +92,9 @@ class Gaussian(Criterion):
     An empty component's values are ignored: it goes to a slot that is often empty.
     """
 
-    def __init__(self, theta: Array, occupied: Array | None = None, ties: Array | None = None) -> None:
+    def __init__(
+        self, theta: Array, occupied: Array | None = None, ties: Array | None = None
+    ) -> None:
         draws, k, d = theta.shape
         super().__init__(draws, k, k * d, ties)
         self.theta = theta
@@ -134,7 +143,11 @@ class Gaussian(Criterion):
         counts, pooled = sums[0, :, :1], self.pooled[1]
         shift = sums[1] / np.maximum(counts, 1)
         squares = np.maximum(sums[2] - sums[1] * shift, 0)
-        variance = squares / np.maximum(counts, 1) + RIDGE * squares.sum(axis=0) / counts.sum() + 1e-20 * pooled
+        variance = (
+            squares / np.maximum(counts, 1)
+            + RIDGE * squares.sum(axis=0) / counts.sum()
+            + 1e-20 * pooled
+        )
         variance += pooled / (1 + counts) ** 3 * (counts < draws)  # a slot seldom occupied is wide
         ratio = np.divide(variance, pooled, out=np.ones_like(variance), where=pooled > 0)
         precision = np.divide(1, variance, out=np.zeros_like(variance), where=pooled > 0)
@@ -148,7 +161,9 @@ class Gaussian(Criterion):
         """The slots that fit the draws under `perms`."""
         centre = self.start_at(np.tile(self.pooled[0], (self.k, 1)))
         for _ in range(2):  # the second pass is about the right means, and so keeps every digit
-            centre = self.update(self.total(self.load(slice(None)), perms, centre), self.draws, centre)[0]
+            centre = self.update(
+                self.total(self.load(slice(None)), perms, centre), self.draws, centre
+            )[0]
         return centre
 
     def starts(self, rows: Array, count: int) -> Iterator[Slots]:
@@ -159,7 +174,9 @@ class Gaussian(Criterion):
             if number % 2 == 0 and number // 2 < min(theta.shape[2], 4) and not len(occupied):
                 perms = np.argsort(theta[..., coordinates[number // 2]], axis=1, kind="stable")
                 centre = self.start_at(theta[0, perms[0]])
-                yield self.update(self.total((theta, occupied), perms, centre), len(rows), centre)[0]
+                yield self.update(self.total((theta, occupied), perms, centre), len(rows), centre)[
+                    0
+                ]
             else:
                 centre = self.start_at(theta[row, perm := canonical(theta[[row]])[0]])
                 idle = ~occupied[row, perm] if len(occupied) else np.zeros(self.k, bool)

@@ -54,7 +54,9 @@ class _Divergence(Criterion):
         return _negative_entropy(block.ravel())
 
 
-def stephens(p: Any, *, ties: Array | None = None, starts: int = STARTS, margins: bool = False) -> Labelling:
+def stephens(
+    p: Any, *, ties: Array | None = None, starts: int = STARTS, margins: bool = False
+) -> Labelling:
     """Minimise the Kullback-Leibler distance of classification probabilities to their mean.
 
     `p` is an array (S, n, K) or `Probabilities`. The result's `centre` is that mean, (n, K).

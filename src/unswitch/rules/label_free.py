@@ -50,19 +50,27 @@ def point_set_estimate(theta: Any, *, occupied: Any = None, margins: bool = Fals
         nearest = np.where(present[span, :, None], distances, np.inf).min(axis=1)
         return np.stack([nearest.sum(axis=0), np.sum(nearest**2, axis=0)])
 
-    mean, square = np.sum(threads.run(moments, threads.spans(draws, 2**20 // (_PROBES * k))), axis=0) / draws
+    mean, square = (
+        np.sum(threads.run(moments, threads.spans(draws, 2**20 // (_PROBES * k))), axis=0) / draws
+    )
 
     def loss(flat: Array) -> tuple[float, Array]:
         estimate = flat.reshape(k, d)
         distances = cdist(probes, estimate)
         owner, nearest = distances.argmin(axis=1), distances.min(axis=1)
-        pull = (2 * (nearest - mean) / np.maximum(nearest, 1e-12))[:, None] * (estimate[owner] - probes)
+        pull = (2 * (nearest - mean) / np.maximum(nearest, 1e-12))[:, None] * (
+            estimate[owner] - probes
+        )
         return float(np.sum((nearest - mean) ** 2)), (np.eye(k)[owner].T @ pull).ravel()
 
     best = minimize(loss, first.ravel(), jac=True, method="L-BFGS-B")
-    estimate = middle + np.divide(best.x.reshape(k, d), scale, out=np.zeros((k, d)), where=scale > 0)
+    estimate = middle + np.divide(
+        best.x.reshape(k, d), scale, out=np.zeros((k, d)), where=scale > 0
+    )
     matched = match_once(criterion, start.centre._replace(mean=estimate), margins)
-    return replace(matched, objective=float(best.fun + np.sum(square - mean**2)) / len(probes), centre=estimate)
+    return replace(
+        matched, objective=float(best.fun + np.sum(square - mean**2)) / len(probes), centre=estimate
+    )
 
 
 def density_estimate(
@@ -84,7 +92,9 @@ def density_estimate(
         count = _PREDICTIONS // len(kept)
         xs.append(None if design is None else design[source.integers(len(design), size=count)])
         ys.append(Mixture.from_rows(model.family, rows).draw(count, xs[-1], source)[0])
-    predicted = replace(model, observations=Observations(np.vstack(ys), None if design is None else np.vstack(xs)))  # type: ignore[arg-type]
+    predicted = replace(
+        model, observations=Observations(np.vstack(ys), None if design is None else np.vstack(xs))
+    )  # type: ignore[arg-type]
     criterion = Gaussian(theta, occupancy(occupied, theta))
     slots = recentre(criterion).centre
     start = slots.mean.copy()

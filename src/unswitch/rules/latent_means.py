@@ -34,4 +34,6 @@ def latent_bayes(
         raise InputError(f"theta has the shape {theta.shape}, and means has {means.shape}.")
     found = bayes(means, weight, occupied=occupied, ties=theta, margins=margins)
     within = np.mean(permute(theta - means, found.permutations) ** 2, axis=0)
-    return LatentLabelling(**vars(found), within=within, between=permute(means, found.permutations).var(axis=0))
+    return LatentLabelling(
+        **vars(found), within=within, between=permute(means, found.permutations).var(axis=0)
+    )

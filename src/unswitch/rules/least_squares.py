@@ -23,7 +23,9 @@ _ROUNDS = 30
 Weight = Array | Callable[[Array], Array] | str | None
 
 
-def _step(theta: Array, perms: Array, centred: Array, centre: Array, weight: Array, margins: bool) -> tuple[Array, Any]:
+def _step(
+    theta: Array, perms: Array, centred: Array, centre: Array, weight: Array, margins: bool
+) -> tuple[Array, Any]:
     """Better permutations for a fixed centre and weight, and their margins."""
     match = quadratic_match(theta, centre, weight, margins=margins, budget=_BUDGET)
     if match.proven.all():
@@ -62,7 +64,9 @@ def _by_covariance(theta: Array, start: Labelling, margins: bool) -> Labelling:
     return replace(best, converged=False)
 
 
-def _by_weight(theta: Array, perms: Array, weigh: Callable[[Array], Array], margins: bool) -> Labelling:
+def _by_weight(
+    theta: Array, perms: Array, weigh: Callable[[Array], Array], margins: bool
+) -> Labelling:
     """Recentre with the weight frozen, so that the objective falls; then refresh it, by shorter and shorter steps."""
     centre, centred = _centred(theta, perms)
     weight, settled, converged = weigh(centre), None, False
@@ -103,8 +107,15 @@ def bayes(
         raise InputError(f"weight must be a matrix, a function or 'diagonal', not {weight!r}.")
     if given and mask is not None:
         raise InputError("A weight cannot be combined with empty components. Leave one out.")
-    full = weight is None and mask is None and 1 < k <= _FULL_COMPONENTS and k * d <= min(_FULL_SIZE, draws / 5)
-    start = recentre(Gaussian(theta, mask, ties), starts=starts, margins=margins and not (given or full))
+    full = (
+        weight is None
+        and mask is None
+        and 1 < k <= _FULL_COMPONENTS
+        and k * d <= min(_FULL_SIZE, draws / 5)
+    )
+    start = recentre(
+        Gaussian(theta, mask, ties), starts=starts, margins=margins and not (given or full)
+    )
     if not (given or full):
         return replace(start, centre=start.centre.mean)
     # From here on, ties keep the order of the first labelling, which no incoming label touched.

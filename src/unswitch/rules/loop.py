@@ -92,13 +92,20 @@ def scattered(size: int, count: int) -> Array:
     return np.array(list(dict.fromkeys(positions)))
 
 
-def _match(criterion: Criterion, block: Any, rows: Any, centre: Any, perms: Array, gaps: Array) -> float:
+def _match(
+    criterion: Criterion, block: Any, rows: Any, centre: Any, perms: Array, gaps: Array
+) -> float:
     keys = criterion.keys(block) if criterion.ties is None else criterion.ties[rows]
     return assign_into(criterion.costs(block, centre), keys, perms, gaps)
 
 
 def sweep(
-    criterion: Criterion, centre: Any, *, margins: bool = False, sums: bool = False, constant: bool = False
+    criterion: Criterion,
+    centre: Any,
+    *,
+    margins: bool = False,
+    sums: bool = False,
+    constant: bool = False,
 ) -> Sweep:
     """Match every draw to `centre`."""
     perms = np.empty((criterion.draws, criterion.k), np.int64)
@@ -126,7 +133,9 @@ def match_once(criterion: Criterion, centre: Any, margins: bool) -> Labelling:
     return Labelling(done.perms, done.cost, done.margins, centre)
 
 
-def _descend(criterion: Criterion, centre: Any, draws: int, step: Callable[[Any, bool], Sweep]) -> Labelling:
+def _descend(
+    criterion: Criterion, centre: Any, draws: int, step: Callable[[Any, bool], Sweep]
+) -> Labelling:
     """Alternate until the permutations repeat or the objective stops falling."""
     best, constant = None, 0.0
     for _ in range(_MAX_SWEEPS):

@@ -37,10 +37,14 @@ def mode_based(theta: Any, modes: Any, log_density: Any, *, margins: bool = Fals
     theta, modes = component_draws(theta), component_draws(modes, "modes")
     heights = real_array("log_density", log_density)
     if theta.shape != modes.shape or heights.shape != theta.shape[:1]:
-        raise InputError(f"modes must have the shape {theta.shape}, and log_density {theta.shape[:1]}.")
+        raise InputError(
+            f"modes must have the shape {theta.shape}, and log_density {theta.shape[:1]}."
+        )
     best = modes[[np.argmax(heights >= heights.max() - 1e-6)]]
     highest, draws = permute(best, canonical(best))[0], Gaussian(theta)
     found = match_once(Gaussian(modes, ties=theta), draws.start_at(highest), margins)
-    distances = (permute(modes, found.permutations) - highest) ** 2 * draws.fitted(found.permutations).precision
+    distances = (permute(modes, found.permutations) - highest) ** 2 * draws.fitted(
+        found.permutations
+    ).precision
     minor = distances.max(axis=(1, 2)) > _SAME_MODE**2
     return ModeLabelling(**vars(found) | {"centre": highest}, minor=minor)

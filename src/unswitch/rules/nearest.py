@@ -14,7 +14,12 @@ from unswitch.rules.loop import Labelling, match_once
 
 
 def pivot(
-    theta: Any, reference: Any, *, distance: str = "scaled", occupied: Any = None, margins: bool = False
+    theta: Any,
+    reference: Any,
+    *,
+    distance: str = "scaled",
+    occupied: Any = None,
+    margins: bool = False,
 ) -> Labelling:
     """Bring each draw of `theta` (S, K, d) nearest to `reference` (K, d).
 
@@ -26,6 +31,9 @@ def pivot(
         raise InputError(f"reference must have the shape {theta.shape[1:]}, not {reference.shape}.")
     if distance not in (distances := ("scaled", "raw")):
         raise unknown("distance", distance, distances)
-    criterion, mean = Gaussian(theta, occupancy(occupied, theta)), np.reshape(reference, theta.shape[1:])
+    criterion, mean = (
+        Gaussian(theta, occupancy(occupied, theta)),
+        np.reshape(reference, theta.shape[1:]),
+    )
     slots = fixed_slots(mean, 1.0) if distance == "raw" else criterion.start_at(mean)
     return replace(match_once(criterion, slots, margins), centre=mean)

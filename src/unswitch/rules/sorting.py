@@ -21,7 +21,9 @@ def order(theta: Any, by: int | Sequence[int] = 0) -> Labelling:
     theta = component_draws(theta)
     d, chosen = theta.shape[2], np.atleast_1d(by)
     if chosen.dtype.kind not in "iu" or not ((-d <= chosen) & (chosen < d)).all():
-        raise InputError(f"by must be a coordinate from 0 to {d - 1}, or a list of them, not {by!r}.")
+        raise InputError(
+            f"by must be a coordinate from 0 to {d - 1}, or a list of them, not {by!r}."
+        )
     keys = theta[..., list(dict.fromkeys([*(chosen % d), *range(d)]))]
     perms = canonical(keys)
     gaps = np.diff(np.take_along_axis(keys[..., 0], perms, axis=1), axis=1)

@@ -26,7 +26,12 @@ class SoftLabelling(Labelling):
 
 
 def probabilistic(
-    theta: Any, z: Any, log_terms: Callable[[Array], Array], *, tolerance: float = 1e-4, max_sweeps: int = 100
+    theta: Any,
+    z: Any,
+    log_terms: Callable[[Array], Array],
+    *,
+    tolerance: float = 1e-4,
+    max_sweeps: int = 100,
 ) -> SoftLabelling:
     """EM over the unknown permutation of each draw of `theta` (S, K, d) and `z` (S, n).
 
@@ -55,4 +60,6 @@ def probabilistic(
         centre = np.divide(sums[:, :-1], sums[:, -1:], out=centre.copy(), where=sums[:, -1:] > 1e-6)
     perms, margins = np.empty((draws, k), np.int64), np.empty(draws)
     assign_into(-logs, theta, perms, margins)
-    return SoftLabelling(perms, -float(totals.sum()), margins, centre, converged, marginals=marginals, sweeps=sweeps)
+    return SoftLabelling(
+        perms, -float(totals.sum()), margins, centre, converged, marginals=marginals, sweeps=sweeps
+    )

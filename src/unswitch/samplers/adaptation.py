@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-
 import math
 import time
 
@@ -24,7 +23,9 @@ _NEAREST = 1e-2  # how near v = Σ⁻¹μ may come to a permutation of itself; h
 class Chain:
     """Adapts during warm-up only, so that the kept draws are a Markov chain for the target."""
 
-    def __init__(self, target: Target, start: Array, rng: np.random.Generator, corrected: bool = True) -> None:
+    def __init__(
+        self, target: Target, start: Array, rng: np.random.Generator, corrected: bool = True
+    ) -> None:
         self.target, self.rng, self.corrected = target, rng, corrected
         self.size, self.restarts = len(start), 0
         self.points, self.status = np.tile(start, (5, 1)), np.zeros(5)
@@ -48,7 +49,10 @@ class Chain:
         for i, direction in enumerate(np.eye(self.size)):
             step, last = max(abs(start[i]) / 100, 0.1), 0
             for _ in range(60):
-                changes = [abs(self._log_density(start + sign * step * direction) - here) for sign in (1, -1)]
+                changes = [
+                    abs(self._log_density(start + sign * step * direction) - here)
+                    for sign in (1, -1)
+                ]
                 move = 1 if np.max(changes) < 1 else -1
                 if move == -last:
                     break
@@ -62,7 +66,15 @@ class Chain:
         covariance = self.scale * self.covariance
         self.points[3] = self.centre
         form = split_form(inverse(covariance), target.k, target.d)
-        walker = online.Walker(self.points, np.linalg.cholesky(covariance), form, target.where, self.status, np.empty(target.k, np.int64), self.corrected)
+        walker = online.Walker(
+            self.points,
+            np.linalg.cholesky(covariance),
+            form,
+            target.where,
+            self.status,
+            np.empty(target.k, np.int64),
+            self.corrected,
+        )
         done, count = 0, 64
         while done < draws:  # in pieces of about a tenth of a second, which change no result
             threads.checkpoint()
@@ -70,7 +82,10 @@ class Chain:
             target.walk(walker, self.rng, piece, thin)
             self._check()
             advance(len(piece) * thin)
-            done, count = done + count, int(np.clip(0.1 * count / (time.perf_counter() - began + 1e-9), 1, 30 * count))
+            done, count = (
+                done + count,
+                int(np.clip(0.1 * count / (time.perf_counter() - began + 1e-9), 1, 30 * count)),
+            )
         return kept
 
     def _check(self) -> None:
@@ -92,7 +107,9 @@ class Chain:
             self.scale *= float(np.clip((rate + 0.02) / (_ACCEPTANCE + 0.02), 0.3, 2.0)) ** 0.7
             gain, steps_taken = count / (count + done / 2 + 10 * self.size), points - self.centre
             self.centre = self.centre + gain * steps_taken.mean(axis=0)
-            self.covariance = (1 - gain) * self.covariance + gain * steps_taken.T @ steps_taken / count
+            self.covariance = (
+                1 - gain
+            ) * self.covariance + gain * steps_taken.T @ steps_taken / count
             self._stabilise(gain)
         self.status[[online.ACCEPTED, online.UNFINISHED]] = 0
 
@@ -103,19 +120,28 @@ class Chain:
         """
         k, d = self.target.k, self.target.d
         size, spreads = k * d, np.sqrt(np.diag(self.covariance))
-        units = np.concatenate([np.tile(spreads[:size].reshape(k, d).mean(axis=0), k), spreads[size:]])
-        origin = np.concatenate([np.tile(self.centre[:size].reshape(k, d).mean(axis=0), k), self.centre[size:]])
+        units = np.concatenate(
+            [np.tile(spreads[:size].reshape(k, d).mean(axis=0), k), spreads[size:]]
+        )
+        origin = np.concatenate(
+            [np.tile(self.centre[:size].reshape(k, d).mean(axis=0), k), self.centre[size:]]
+        )
         mu, sigma = (self.centre - origin) / units, self.covariance / np.outer(units, units)
         v = np.linalg.solve(sigma, mu)[:size].reshape(k, d)
         gaps = v[:, None] - v[None]
         squares = 2 * np.sum(gaps**2, axis=2) + np.diag(np.full(k, np.inf))
         if math.sqrt(squares.min()) > _NEAREST * 0.5**self.restarts:
-            push = np.pad(np.sum(2 * gaps / squares[..., None] ** 2, axis=1).ravel(), (0, self.size - size))
+            push = np.pad(
+                np.sum(2 * gaps / squares[..., None] ** 2, axis=1).ravel(), (0, self.size - size)
+            )
             push *= min(_BARRIER * gain, 0.1 / (np.linalg.norm(push) + 1e-300))
             pull = np.outer(mu, np.linalg.solve(sigma, push))
             moved = sigma - (pull + pull.T) + 1e-10 * np.eye(self.size)
             if np.linalg.eigvalsh(moved)[0] > 0:
-                self.centre, self.covariance = (mu + push) * units + origin, moved * np.outer(units, units)
+                self.centre, self.covariance = (
+                    (mu + push) * units + origin,
+                    moved * np.outer(units, units),
+                )
                 return
         self.restarts += 1
         self.centre, self.covariance = self.points[0].copy(), np.diag(np.diag(self.covariance))

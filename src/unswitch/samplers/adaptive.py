@@ -38,10 +38,14 @@ MAX_SIZE = 200
 def _check_symmetry(target: Target, points: Array, rng: np.random.Generator) -> None:
     """Compare the log density at some points with its value after a swap, a cycle and a shuffle."""
     k = target.k
-    perms = np.array([[*range(min(k, 2))][::-1] + [*range(2, k)], np.roll(np.arange(k), 1), rng.permutation(k)])
+    perms = np.array(
+        [[*range(min(k, 2))][::-1] + [*range(2, k)], np.roll(np.arange(k), 1), rng.permutation(k)]
+    )
     for point in points:
         here = target(point)
-        for perm, moved in zip(perms, permute_leading(np.tile(point, (3, 1)), perms, target.d), strict=True):
+        for perm, moved in zip(
+            perms, permute_leading(np.tile(point, (3, 1)), perms, target.d), strict=True
+        ):
             if not abs((there := target(moved)) - here) <= 1e-6 + 1e-7 * abs(here):
                 raise InputError(
                     f"The log density is not symmetric in its components: it is {here:.8g} at one point, and "
@@ -56,14 +60,19 @@ def _starts(target: Target, chains: int, rng: np.random.Generator) -> Array:
         raise InputError("The initial values must lie strictly inside their bounds and simplexes.")
     for values in target.initial:
         if not np.isfinite(value := target(values)):
-            raise InputError(f"The log density is {value} at the initial values. Start where it is finite.")
+            raise InputError(
+                f"The log density is {value} at the initial values. Start where it is finite."
+            )
     return starts
 
 
 def _aligned(target: Target, chain: Chain, points: Array) -> Array:
     """All points folded into one chain's cell. The target is symmetric, so any cell will do."""
     k, d, size = target.k, target.d, target.k * target.d
-    blocks, centre = np.ascontiguousarray(points[:, :size]).reshape(-1, k, d), chain.centre[:size].reshape(1, k, d)
+    blocks, centre = (
+        np.ascontiguousarray(points[:, :size]).reshape(-1, k, d),
+        chain.centre[:size].reshape(1, k, d),
+    )
     form = split_form(inverse(chain.covariance), k, d)
     perms = search_draws(form, blocks, centre, shared=points[:, size:] - chain.centre[size:])[0]
     return permute_leading(points, perms[:, np.lexsort(centre[0].T[::-1])], d)
@@ -80,8 +89,14 @@ def _report(values: Array, densities: Array) -> tuple[str, list[int]]:
     strays = stray_chains(moments[..., flags], draws, len(flags), means)
     if caught := np.flatnonzero(means < means.max() - max(spread, 1.0)).tolist():
         gaps = listing(f"chain {c} by {means.max() - means[c]:.1f}" for c in caught)
-        return f"Some chains are caught by a secondary mode, with a lower mean log density: {gaps}. Start them elsewhere.", caught
-    return f"The chains disagree ({listing(f'chain {c}' for c in strays) or 'halves'}). Raise draws, thin or warmup.", []
+        return (
+            f"Some chains are caught by a secondary mode, with a lower mean log density: {gaps}. Start them elsewhere.",
+            caught,
+        )
+    return (
+        f"The chains disagree ({listing(f'chain {c}' for c in strays) or 'halves'}). Raise draws, thin or warmup.",
+        [],
+    )
 
 
 @threads.reproducible
@@ -114,19 +129,38 @@ def amor(
         warmup: The steps of adaptation. By default 5000, or 60 times the squared dimension if more.
         permuted: Permute each draw at random, which gives the symmetric posterior.
     """
-    target = log_density if isinstance(log_density, Target) else user_target(log_density, initial, shared, bounds, shared_bounds, simplex)
-    draws, chains, thin = whole_number("draws", draws), whole_number("chains", chains), whole_number("thin", thin)
+    target = (
+        log_density
+        if isinstance(log_density, Target)
+        else user_target(log_density, initial, shared, bounds, shared_bounds, simplex)
+    )
+    draws, chains, thin = (
+        whole_number("draws", draws),
+        whole_number("chains", chains),
+        whole_number("thin", thin),
+    )
     size, source = target.initial.shape[1], generator(rng)
     if size > MAX_SIZE:
-        raise LimitError(f"The target has {size} numbers, and a random walk suits at most {MAX_SIZE}. Use NUTS, then `relabel`.")
+        raise LimitError(
+            f"The target has {size} numbers, and a random walk suits at most {MAX_SIZE}. Use NUTS, then `relabel`."
+        )
     if not isinstance(log_density, Target) and len(target.initial) not in (1, chains):
-        raise InputError(f"initial has {len(target.initial)} starts, and there are {chains} chains.")
+        raise InputError(
+            f"initial has {len(target.initial)} starts, and there are {chains} chains."
+        )
     gigabytes_limit("The draws", 8 * chains * draws * size, "Keep fewer draws, with thin=.", 4)
     warmup = max(5000, 60 * size**2) if warmup is None else whole_number("warmup", warmup, 0)
 
     starts = _starts(target, chains, source)
-    runners = [Chain(target, start, stream) for start, stream in zip(starts, source.spawn(chains), strict=True)]
-    _check_symmetry(target, constrain_all(np.array([runner.points[0] for runner in runners]), target.where)[0], source)
+    runners = [
+        Chain(target, start, stream)
+        for start, stream in zip(starts, source.spawn(chains), strict=True)
+    ]
+    _check_symmetry(
+        target,
+        constrain_all(np.array([runner.points[0] for runner in runners]), target.where)[0],
+        source,
+    )
     with progress_bar("AMOR", chains * (warmup + draws * thin), progress) as advance:
 
         def run(runner: Chain) -> Array:
@@ -144,7 +178,14 @@ def amor(
         warnings.warn(remark, UnswitchWarning, stacklevel=2)
     if permuted:
         values = permute_leading(values, shuffles(len(values), target.k, source), target.d)
-    statistics = {"lp": densities, "acceptance_rate": np.repeat(rates, draws).reshape(chains, draws)}
+    statistics = {
+        "lp": densities,
+        "acceptance_rate": np.repeat(rates, draws).reshape(chains, draws),
+    }
     tree = target.tree(values.reshape(chains, draws, size), statistics)
-    tree["sample_stats"].attrs = {"secondary_mode_chains": np.array(caught, np.int64), "restarts": np.array([r.restarts for r in runners]), "remark": remark}
+    tree["sample_stats"].attrs = {
+        "secondary_mode_chains": np.array(caught, np.int64),
+        "restarts": np.array([r.restarts for r in runners]),
+        "remark": remark,
+    }
     return tree

@@ -26,8 +26,17 @@ if TYPE_CHECKING:
 
 @kernel
 def _walk(
-    natural: Any, log_prior: Any, data: Data, hyper: Array, alpha: float, cells: Array, state: Array,
-    walker: online.Walker, rng: Any, kept: Array, thin: int,
+    natural: Any,
+    log_prior: Any,
+    data: Data,
+    hyper: Array,
+    alpha: float,
+    cells: Array,
+    state: Array,
+    walker: online.Walker,
+    rng: Any,
+    kept: Array,
+    thin: int,
 ) -> None:
     """`online.walk` for a model. Its theta is the flat values at `cells`."""
     k, size = cells.shape
@@ -41,7 +50,9 @@ def _walk(
                 theta[j, a] = walker.points[2, cells[j, a]]
             value += (alpha - 1) * math.log(max(theta[j, 0], TINY))
         coefficients(natural, theta, data.constants, eta)
-        value += log_likelihood(data, eta, 0, data.rows, blocks) + log_prior(theta[:, 1:], state, data.constants, hyper)
+        value += log_likelihood(data, eta, 0, data.rows, blocks) + log_prior(
+            theta[:, 1:], state, data.constants, hyper
+        )
         online.decide(walker, value if value < np.inf else -np.inf, rng, space, kept, step, thin)
 
 
@@ -52,19 +63,42 @@ class MixtureTarget(Target):
 
     def __call__(self, values: Array) -> float:
         state = np.zeros((1, len(self.model.belief.hidden)))
-        return float(self.model.log_posterior(values[self.cells][None], state)[0]) - self.model.total_log_base
+        return (
+            float(self.model.log_posterior(values[self.cells][None], state)[0])
+            - self.model.total_log_base
+        )
 
     def walk(self, walker: online.Walker, rng: np.random.Generator, kept: Array, thin: int) -> None:
         model, state = self.model, np.zeros(len(self.model.belief.hidden))
-        _walk(model.natural, model.prior_density, model.distinct, model.hyper, model.belief.alpha, self.cells, state, walker, rng, kept, thin)
+        _walk(
+            model.natural,
+            model.prior_density,
+            model.distinct,
+            model.hyper,
+            model.belief.alpha,
+            self.cells,
+            state,
+            walker,
+            rng,
+            kept,
+            thin,
+        )
 
     def tree(self, values: Array, statistics: Mapping[str, Array]) -> xr.DataTree:
         statistics = {**statistics, "lp": statistics["lp"] + self.model.total_log_base}
-        return to_tree(self.model, values[..., self.cells], np.empty((*values.shape[:2], 0)), statistics)
+        return to_tree(
+            self.model, values[..., self.cells], np.empty((*values.shape[:2], 0)), statistics
+        )
 
 
 def mixture_target(
-    y: Any, k: int, family: str | Family = "normal", prior: Prior | Mapping[str, Any] | None = None, *, rng: Seed = 0, **reading: Any
+    y: Any,
+    k: int,
+    family: str | Family = "normal",
+    prior: Prior | Mapping[str, Any] | None = None,
+    *,
+    rng: Seed = 0,
+    **reading: Any,
 ) -> MixtureTarget:
     """A built-in mixture's posterior, with its supports and starting points, to give to `amor`.
 
@@ -74,7 +108,10 @@ def mixture_target(
     k, layout, source = model.check_k(k), model.layout, generator(rng)
     d, shared = int(np.sum(~layout.shared)), int(layout.shared.sum())
     cells = np.empty((k, layout.size), np.int64)
-    cells[:, ~layout.shared], cells[:, layout.shared] = np.arange(k * d).reshape(k, d), k * d + np.arange(shared)
+    cells[:, ~layout.shared], cells[:, layout.shared] = (
+        np.arange(k * d).reshape(k, d),
+        k * d + np.arange(shared),
+    )
 
     lower, covariances = np.full(k * d + shared, -np.inf), []
     for name, parameter in list(layout.parameters.items())[1:]:
@@ -85,7 +122,9 @@ def mixture_target(
             lower[cells[:, own[own >= 0]]] = 0
     simplexes = [cells[:, 0], *(row[slots] for row in cells for slots in layout.simplexes)]
 
-    theta = run_chains(model, first_points(model, k, 4, source), source, draws=1, warmup=50).theta[:, 0]
+    theta = run_chains(model, first_points(model, k, 4, source), source, draws=1, warmup=50).theta[
+        :, 0
+    ]
     initial = np.empty((len(theta), len(lower)))
     initial[:, cells] = theta
     where = support(lower, np.full(len(lower), np.inf), simplexes, covariances)

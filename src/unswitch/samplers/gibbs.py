@@ -35,7 +35,14 @@ class Chains(NamedTuple):
 
 @lean
 def draw_parameters(
-    update: Any, stats: Array, constants: Array, hyper: Array, alpha: Array, theta: Array, state: Array, rng: Any
+    update: Any,
+    stats: Array,
+    constants: Array,
+    hyper: Array,
+    alpha: Array,
+    theta: Array,
+    state: Array,
+    rng: Any,
 ) -> None:
     """Draw theta given the statistics. `alpha` (K) is each weight's prior count."""
     total = 0.0
@@ -49,8 +56,16 @@ def draw_parameters(
 
 @kernel
 def _sweeps(
-    natural: Any, update: Any, data: Data, hyper: Array, alpha: Array, theta: Array, state: Array,
-    rng: Any, thin: int, kept: Chains,
+    natural: Any,
+    update: Any,
+    data: Data,
+    hyper: Array,
+    alpha: Array,
+    theta: Array,
+    state: Array,
+    rng: Any,
+    thin: int,
+    kept: Chains,
 ) -> None:
     k, size = len(theta), len(data.pairs)
     space, eta, stats = block_space(data, k), np.empty((k, size)), np.empty((k, size))
@@ -69,7 +84,9 @@ def _sweeps(
 def sweep_cost(model: Model, k: int, rows: int | None = None) -> float:
     """About the nanoseconds that a sweep takes. It sizes work by the job alone, not by a clock."""
     size = len(model.data.pairs)
-    return (model.n if rows is None else rows) * (2.5 + k * (0.6 + size / 10)) + k * (100 + 8 * size**1.3)
+    return (model.n if rows is None else rows) * (2.5 + k * (0.6 + size / 10)) + k * (
+        100 + 8 * size**1.3
+    )
 
 
 def first_points(model: Model, k: int, chains: int, rng: np.random.Generator) -> Array:
@@ -148,21 +165,42 @@ def sample(
     from unswitch.mixtures.record import to_tree
 
     model = Model.from_input(y, family, x=x, columns=columns, decimal=decimal).with_prior(prior)
-    k, draws, chains = model.check_k(k), whole_number("draws", draws), whole_number("chains", chains)
-    warmup, thin, source = whole_number("warmup", warmup, 0), whole_number("thin", thin), generator(rng)
+    k, draws, chains = (
+        model.check_k(k),
+        whole_number("draws", draws),
+        whole_number("chains", chains),
+    )
+    warmup, thin, source = (
+        whole_number("warmup", warmup, 0),
+        whole_number("thin", thin),
+        generator(rng),
+    )
     size = chains * draws * (8 * k * model.layout.size + model.n * allocations)
     gigabytes_limit("The draws", size, "Keep fewer draws, with thin=, or no allocations.", 8)
 
     with progress_bar("Sampling", chains * (warmup + draws * thin), progress) as advance:
         theta = first_points(model, k, chains, source)
         kept = run_chains(
-            model, theta, source, draws=draws, warmup=warmup, thin=thin, allocations=allocations, advance=advance
+            model,
+            theta,
+            source,
+            draws=draws,
+            warmup=warmup,
+            thin=thin,
+            allocations=allocations,
+            advance=advance,
         )
 
     # A sweep commutes with permutations, so permuting the kept draws gives the same chain as
     # permuting within it.
     theta, state = kept.theta.reshape(chains * draws, k, -1), kept.state.reshape(chains * draws, -1)
     mixed = shuffles(chains * draws, k, source)
-    z = relabel_values(kept.z.reshape(len(mixed), -1), mixed).reshape(kept.z.shape) if allocations else None
+    z = (
+        relabel_values(kept.z.reshape(len(mixed), -1), mixed).reshape(kept.z.shape)
+        if allocations
+        else None
+    )
     statistics = {"lp": model.log_posterior(theta, state).reshape(chains, draws)}
-    return to_tree(model, permute(theta, mixed).reshape(kept.theta.shape), kept.state, statistics, z)
+    return to_tree(
+        model, permute(theta, mixed).reshape(kept.theta.shape), kept.state, statistics, z
+    )

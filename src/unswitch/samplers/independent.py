@@ -14,7 +14,16 @@ import numpy as np
 
 from unswitch.core import threads
 from unswitch.core.compiled import kernel
-from unswitch.core.errors import Array, InputError, LimitError, Seed, generator, gigabytes_limit, unknown, whole_number
+from unswitch.core.errors import (
+    Array,
+    InputError,
+    LimitError,
+    Seed,
+    generator,
+    gigabytes_limit,
+    unknown,
+    whole_number,
+)
 from unswitch.core.progress import progress_bar
 from unswitch.permutations.algebra import identity, shuffles
 
@@ -32,9 +41,17 @@ def orderings(name: str, p: int, blocks: int, rng: np.random.Generator) -> Array
     steps = np.arange(p)
     if name not in ORDERINGS:
         raise unknown("ordering", name, ORDERINGS)
-    if name == "perron" and any((p + 1) % divisor == 0 for divisor in range(2, math.isqrt(p + 1) + 1)):
-        raise InputError(f"Perron's ordering needs p + 1 to be prime, and {p + 1} is not. Use p=10, 16 or 30, or another ordering.")
-    fixed = {"same": identity(p, p), "circular": (steps[:, None] + steps) % p, "perron": np.outer(steps + 1, steps + 1) % (p + 1) - 1}
+    if name == "perron" and any(
+        (p + 1) % divisor == 0 for divisor in range(2, math.isqrt(p + 1) + 1)
+    ):
+        raise InputError(
+            f"Perron's ordering needs p + 1 to be prime, and {p + 1} is not. Use p=10, 16 or 30, or another ordering."
+        )
+    fixed = {
+        "same": identity(p, p),
+        "circular": (steps[:, None] + steps) % p,
+        "perron": np.outer(steps + 1, steps + 1) % (p + 1) - 1,
+    }
     if name in fixed:
         return np.tile(fixed[name], (blocks, 1, 1))
     orders = shuffles(blocks * p, p, rng).reshape(blocks, p, p)
@@ -86,7 +103,9 @@ def run_blocks(log_weights: Array, first: float, orders: Array, rng: Any) -> tup
     return shares, paths
 
 
-def _evaluate(log_density: Callable[..., Any], points: Array, vectorised: bool, executor: Any) -> Array:
+def _evaluate(
+    log_density: Callable[..., Any], points: Array, vectorised: bool, executor: Any
+) -> Array:
     if vectorised and executor is None:
         values = np.asarray(log_density(points), np.float64)
     elif executor is None:
@@ -100,7 +119,9 @@ def _evaluate(log_density: Callable[..., Any], points: Array, vectorised: bool, 
             "or pass vectorised=False if it takes one point."
         )
     if not (values < np.inf).all():
-        raise InputError(f"The log density is NaN or +inf at {points[np.argmin(values.ravel() < np.inf)]}. Return -inf outside the support.")
+        raise InputError(
+            f"The log density is NaN or +inf at {points[np.argmin(values.ravel() < np.inf)]}. Return -inf outside the support."
+        )
     return values.ravel()
 
 
@@ -135,42 +156,74 @@ def block_imh(
 
     from unswitch.draws.stamp import sample_dataset
 
-    blocks, p, chains = whole_number("blocks", blocks, 2), whole_number("p", p), whole_number("chains", chains)
+    blocks, p, chains = (
+        whole_number("blocks", blocks, 2),
+        whole_number("p", p),
+        whole_number("chains", chains),
+    )
     total, source = blocks + whole_number("warmup", warmup, 0), generator(rng)
     if p > MAX_BLOCK:
-        raise LimitError(f"p is {p}, and a block costs p³, so the limit is {MAX_BLOCK}. Use more blocks.")
+        raise LimitError(
+            f"p is {p}, and a block costs p³, so the limit is {MAX_BLOCK}. Use more blocks."
+        )
     ordering = str(ordering).lower().replace(" ", "_").replace("-", "_")
     orderings(ordering, p, 0, source)
 
     def propose(count: int, given: Any = None) -> tuple[Array, Array, Array]:
-        points = np.asarray(proposal.rvs(size=max(count, 2), random_state=source) if given is None else [given] * 2, np.float64)
+        points = np.asarray(
+            proposal.rvs(size=max(count, 2), random_state=source) if given is None else [given] * 2,
+            np.float64,
+        )
         logs = _evaluate(log_density, points, vectorised, executor)
         weights = logs - np.ravel(proposal.logpdf(points))
         if not (weights < np.inf).all():
-            raise InputError("The proposal's logpdf must be finite at its own draws and at the initial point.")
+            raise InputError(
+                "The proposal's logpdf must be finite at its own draws and at the initial point."
+            )
         return points[:count], logs[:count], weights[:count]
 
     paths, densities, means = [], [], []
     with progress_bar("Blocks", chains * total, progress) as advance:
         for _ in range(chains):
             new = points, _, weights = propose(1 if initial is not None else max(p, 100), initial)
-            gigabytes_limit("The draws", chains * blocks * p * points[0].nbytes, "Use fewer blocks.", 4)
+            gigabytes_limit(
+                "The draws", chains * blocks * p * points[0].nbytes, "Use fewer blocks.", 4
+            )
             if weights.max() == -np.inf:
-                where = "at the initial point" if initial is not None else f"at each of {len(points)} proposals"
-                raise InputError(f"The log density is -inf {where}. Start, and propose, where it is finite.")
+                where = (
+                    "at the initial point"
+                    if initial is not None
+                    else f"at each of {len(points)} proposals"
+                )
+                raise InputError(
+                    f"The log density is -inf {where}. Start, and propose, where it is finite."
+                )
             start = int(np.argmax(weights + source.gumbel(size=len(weights))))
             last = [values[[start]] for values in new]
             for span in threads.spans(total, min(2**24 // p**3, 2**13 // p)):
                 count = span.stop - span.start
-                points, logs, weights = map(np.concatenate, zip(last, propose(count * p), strict=True))
-                shares, path = run_blocks(weights[1:].reshape(count, p), weights[0], orderings(ordering, p, count, source), source)
+                points, logs, weights = map(
+                    np.concatenate, zip(last, propose(count * p), strict=True)
+                )
+                shares, path = run_blocks(
+                    weights[1:].reshape(count, p),
+                    weights[0],
+                    orderings(ordering, p, count, source),
+                    source,
+                )
                 # Number the points: 0 is the start, and each block starts where the last one's path ended.
                 members = np.arange(count)[:, None] * p + np.arange(p + 1)
-                members[:, 0] = np.maximum.accumulate(np.append(0, np.where(path[:, -1] > 0, members[:, 0] + path[:, -1], 0)[:-1]))
+                members[:, 0] = np.maximum.accumulate(
+                    np.append(0, np.where(path[:, -1] > 0, members[:, 0] + path[:, -1], 0)[:-1])
+                )
                 values = np.asarray(points if statistic is None else statistic(points), np.float64)
                 if len(values) != len(points):
-                    raise InputError(f"statistic must give a value for each point, not the shape {values.shape}.")
-                values = np.where((weights > -np.inf).reshape(-1, *[1] * (values.ndim - 1)), values, 0.0)
+                    raise InputError(
+                        f"statistic must give a value for each point, not the shape {values.shape}."
+                    )
+                values = np.where(
+                    (weights > -np.inf).reshape(-1, *[1] * (values.ndim - 1)), values, 0.0
+                )
                 means.append(np.einsum("bep,bp...->be...", shares, values[members]))
                 visited = np.take_along_axis(members, path, axis=1).ravel()
                 paths.append(points[visited])
@@ -183,11 +236,22 @@ def block_imh(
         return joined.reshape(chains, total * each, *joined.shape[1:])[:, warmup * each :]
 
     x, by_block = by_chain(paths, p), by_chain(means, 1)
-    batches = np.concatenate([part.mean(axis=1) for part in np.array_split(by_block, min(_BATCHES, blocks), axis=1)])
+    batches = np.concatenate(
+        [part.mean(axis=1) for part in np.array_split(by_block, min(_BATCHES, blocks), axis=1)]
+    )
     dims = ("estimator", *(f"statistic_dim_{axis}" for axis in range(by_block.ndim - 3)))
-    estimates = {"mean": (dims, by_block.mean(axis=(0, 1))), "se": (dims, batches.std(axis=0, ddof=1) / math.sqrt(len(batches)))}
-    return xr.DataTree.from_dict({
-        "posterior": sample_dataset({"x": (tuple(f"x_dim_{axis}" for axis in range(x.ndim - 2)), x)}),
-        "sample_stats": sample_dataset({"lp": by_chain(densities, p)}),
-        "estimates": xr.Dataset(estimates, {"estimator": list(ESTIMATORS)}, {"ordering": ordering, "p": p}),
-    })
+    estimates = {
+        "mean": (dims, by_block.mean(axis=(0, 1))),
+        "se": (dims, batches.std(axis=0, ddof=1) / math.sqrt(len(batches))),
+    }
+    return xr.DataTree.from_dict(
+        {
+            "posterior": sample_dataset(
+                {"x": (tuple(f"x_dim_{axis}" for axis in range(x.ndim - 2)), x)}
+            ),
+            "sample_stats": sample_dataset({"lp": by_chain(densities, p)}),
+            "estimates": xr.Dataset(
+                estimates, {"estimator": list(ESTIMATORS)}, {"ordering": ordering, "p": p}
+            ),
+        }
+    )

@@ -36,13 +36,25 @@ class Walker(NamedTuple):
 
 
 @lean
-def _search(walker: Walker, row: int, about: int, mode: int, space: Any) -> tuple[float, float, bool]:
+def _search(
+    walker: Walker, row: int, about: int, mode: int, space: Any
+) -> tuple[float, float, bool]:
     points, k = walker.points, len(walker.perm)
     d = walker.form.blocks.shape[1]
     for i in range(k * d, points.shape[1]):
         points[4, i] = points[row, i] - points[about, i]
     slack = sum_slack(k, _TOLERANCE) if mode == SUM else 0.0
-    return search(walker.form, points[row], points[about], points[4, k * d :], mode, slack, _BUDGET, walker.perm, space)
+    return search(
+        walker.form,
+        points[row],
+        points[about],
+        points[4, k * d :],
+        mode,
+        slack,
+        _BUDGET,
+        walker.perm,
+        space,
+    )
 
 
 @lean
@@ -72,7 +84,9 @@ def propose(walker: Walker, rng: Any, space: Any) -> None:
 
 
 @lean
-def decide(walker: Walker, log_density: float, rng: Any, space: Any, kept: Array, step: int, thin: int) -> None:
+def decide(
+    walker: Walker, log_density: float, rng: Any, space: Any, kept: Array, step: int, thin: int
+) -> None:
     """Accept or reject the proposal, and keep every `thin`-th point with its log density."""
     points, status = walker.points, walker.status
     if not log_density < np.inf:
@@ -105,7 +119,9 @@ def begin(walker: Walker) -> Any:
 
 
 @kernel
-def walk(density: Any, shape: tuple[int, int], walker: Walker, rng: Any, kept: Array, thin: int) -> None:
+def walk(
+    density: Any, shape: tuple[int, int], walker: Walker, rng: Any, kept: Array, thin: int
+) -> None:
     """Fill `kept`, with `density(values, shape)` as the log density."""
     space = begin(walker)
     for step in range(len(kept) * thin):

@@ -19,7 +19,11 @@ from unswitch.samplers.transforms import Support, support
 if TYPE_CHECKING:
     import xarray as xr
 
-Bounds = Sequence[tuple[float | None, float | None]] | Mapping[int, tuple[float | None, float | None]] | None
+Bounds = (
+    Sequence[tuple[float | None, float | None]]
+    | Mapping[int, tuple[float | None, float | None]]
+    | None
+)
 
 
 @dataclass(frozen=True)
@@ -51,22 +55,41 @@ class Target:
         import xarray as xr
 
         size = self.k * self.d
-        variables = {"theta": (("component", "parameter"), values[..., :size].reshape(*values.shape[:2], self.k, self.d))}
+        variables = {
+            "theta": (
+                ("component", "parameter"),
+                values[..., :size].reshape(*values.shape[:2], self.k, self.d),
+            )
+        }
         if values.shape[2] > size:
             variables["shared"] = (("shared_parameter",), values[..., size:])  # type: ignore[assignment]
         posterior = sample_dataset(variables).assign_attrs(stamp({"theta": "component"}, {}))
-        return xr.DataTree.from_dict({"posterior": posterior, "sample_stats": sample_dataset(statistics)})
+        return xr.DataTree.from_dict(
+            {"posterior": posterior, "sample_stats": sample_dataset(statistics)}
+        )
 
 
 def _limits(name: str, bounds: Bounds, size: int) -> Array:
     """(2, size) from a pair for each position, or a mapping of some positions to pairs."""
     limits = np.array([[-np.inf], [np.inf]]).repeat(size, axis=1)
     if bounds is not None and not isinstance(bounds, Mapping) and len(bounds) != size:
-        raise InputError(f"{name} needs {size} pairs (lower, upper), with None for no bound, or a mapping.")
-    for position, pair in bounds.items() if isinstance(bounds, Mapping) else enumerate(bounds if bounds is not None else ()):
+        raise InputError(
+            f"{name} needs {size} pairs (lower, upper), with None for no bound, or a mapping."
+        )
+    for position, pair in (
+        bounds.items()
+        if isinstance(bounds, Mapping)
+        else enumerate(bounds if bounds is not None else ())
+    ):
         if position not in range(size) or (pair is not None and np.shape(pair) != (2,)):
-            raise InputError(f"{name} must give pairs (lower, upper) for positions 0 to {size - 1}.")
-        limits[:, position] = np.where(np.isnan(given := np.array(pair if pair is not None else [None] * 2, float)), limits[:, position], given)
+            raise InputError(
+                f"{name} must give pairs (lower, upper) for positions 0 to {size - 1}."
+            )
+        limits[:, position] = np.where(
+            np.isnan(given := np.array(pair if pair is not None else [None] * 2, float)),
+            limits[:, position],
+            given,
+        )
     if not (limits[0] < limits[1]).all():
         raise InputError(f"Each lower bound in {name} must be below its upper bound.")
     return limits
@@ -95,20 +118,34 @@ def _adapter(function: Any, has_shared: bool) -> Any:
 
 
 def user_target(
-    log_density: Callable[..., float], initial: Any, shared: Any, bounds: Bounds, shared_bounds: Bounds, simplex: Any
+    log_density: Callable[..., float],
+    initial: Any,
+    shared: Any,
+    bounds: Bounds,
+    shared_bounds: Bounds,
+    simplex: Any,
 ) -> Target:
     """The arguments of `amor` as a target."""
     if initial is None:
         raise InputError("Give initial: a (K, d) array at which the log density is finite.")
     theta = real_array("initial", initial)
     if theta.ndim not in (2, 3) or theta.size == 0:
-        raise InputError(f"initial must have the shape (K, d) or (chains, K, d), not {theta.shape}.")
+        raise InputError(
+            f"initial must have the shape (K, d) or (chains, K, d), not {theta.shape}."
+        )
     k, d = theta.shape[-2:]
     rest = np.atleast_1d(real_array("shared", [] if shared is None else shared))
     theta = theta.reshape(-1, k * d)
     if rest.ndim > 2 or rest.shape[:-1] not in ((), (len(theta),)):
-        raise InputError(f"shared must be a vector, or one for each start in initial, not {rest.shape}.")
-    limits = np.hstack([np.tile(_limits("bounds", bounds, d), k), _limits("shared_bounds", shared_bounds, rest.shape[-1])])
+        raise InputError(
+            f"shared must be a vector, or one for each start in initial, not {rest.shape}."
+        )
+    limits = np.hstack(
+        [
+            np.tile(_limits("bounds", bounds, d), k),
+            _limits("shared_bounds", shared_bounds, rest.shape[-1]),
+        ]
+    )
     columns = [] if simplex is None else np.atleast_1d(simplex)
     if any(column not in range(d) for column in columns):
         raise InputError(f"simplex must name columns from 0 to {d - 1}, not {simplex!r}.")
@@ -123,5 +160,9 @@ def user_target(
         return float(log_density(block) if shared is None else log_density(block, extra))
 
     starts = np.hstack([theta, np.broadcast_to(rest, (len(theta), rest.shape[-1]))])
-    native = _adapter(log_density, shared is not None) if numba.extending.is_jitted(log_density) else None
+    native = (
+        _adapter(log_density, shared is not None)
+        if numba.extending.is_jitted(log_density)
+        else None
+    )
     return Target(k, d, support(*limits, simplexes), starts, plain, native)

@@ -25,15 +25,21 @@ class Support(NamedTuple):
     lower: Array
     upper: Array
     simplexes: Array
-    covariances: Array  # the count is the matrix's size, and the positions are its lower triangle, by rows
+    covariances: (
+        Array  # the count is the matrix's size, and the positions are its lower triangle, by rows
+    )
 
 
-def support(lower: Array, upper: Array, simplexes: Sequence[Array] = (), covariances: Sequence[Array] = ()) -> Support:
+def support(
+    lower: Array, upper: Array, simplexes: Sequence[Array] = (), covariances: Sequence[Array] = ()
+) -> Support:
     """`covariances` are matrices of positions."""
 
     def table(rows: list[list[int]]) -> Array:
         width = max(map(len, rows), default=1)
-        return np.array([row + [0] * (width - len(row)) for row in rows], np.int64).reshape(-1, width)
+        return np.array([row + [0] * (width - len(row)) for row in rows], np.int64).reshape(
+            -1, width
+        )
 
     triangles = [[len(cells), *cells[np.tril_indices(len(cells))]] for cells in covariances]
     bounds = (np.ascontiguousarray(b, np.float64).ravel() for b in (lower, upper))
@@ -74,7 +80,9 @@ def constrain(u: Array, where: Support, x: Array) -> float:
                 other, value = 1 + j * (j + 1) // 2, 0.0
                 for c in range(j + 1):
                     left, right = u[row[at + c]], u[row[other + c]]
-                    value += (math.exp(left) if c == i else left) * (math.exp(right) if c == j else right)
+                    value += (math.exp(left) if c == i else left) * (
+                        math.exp(right) if c == j else right
+                    )
                 x[row[at + j]] = value
     return total
 
@@ -93,10 +101,14 @@ def unconstrain(x: Array, where: Support, rng: np.random.Generator) -> Array:
     with np.errstate(all="ignore"):
         above, below = np.log(x - where.lower), np.log(where.upper - x)
         has_lower, has_upper = np.isfinite(where.lower), np.isfinite(where.upper)
-        u = np.where(has_lower, np.where(has_upper, above - below, above), np.where(has_upper, below, x))
+        u = np.where(
+            has_lower, np.where(has_upper, above - below, above), np.where(has_upper, below, x)
+        )
         for count, *cells in where.simplexes:
             logs = np.log(x[:, cells[:count]])
-            u[:, cells[:count]] = logs - logs.mean(axis=1, keepdims=True) + _SPARE_SD * rng.normal(size=(len(x), 1))
+            u[:, cells[:count]] = (
+                logs - logs.mean(axis=1, keepdims=True) + _SPARE_SD * rng.normal(size=(len(x), 1))
+            )
     for d, *cells in where.covariances:
         rows, columns = np.tril_indices(d)
         matrices = np.zeros((len(x), d, d))

@@ -14,8 +14,16 @@ from unswitch.mixtures.mixture import Mixture
 from unswitch.mixtures.model import as_family
 
 _KINDS: dict[str, Any] = {
-    "truth": dict | list, "n": int | list, "replicates": int, "schemes": str | list, "seed": int,
-    "starts": int, "from_truth": bool, "tolerance": float, "level": float, "x": str,
+    "truth": dict | list,
+    "n": int | list,
+    "replicates": int,
+    "schemes": str | list,
+    "seed": int,
+    "starts": int,
+    "from_truth": bool,
+    "tolerance": float,
+    "level": float,
+    "x": str,
 }
 
 
@@ -25,8 +33,14 @@ def _mixture(table: Any, where: str) -> Mixture:
         family = as_family(values.pop("family", "normal"))
         fields = [field.name for field in dataclasses.fields(family)]
         # For mvnormal, covariance is both an option and a parameter; the option is spelt `form`.
-        options = {name: values.pop(name) for name in fields if name in values and name != "covariance"}
-        options |= {"covariance": values.pop("form")} if "form" in values and "covariance" in fields else {}
+        options = {
+            name: values.pop(name) for name in fields if name in values and name != "covariance"
+        }
+        options |= (
+            {"covariance": values.pop("form")}
+            if "form" in values and "covariance" in fields
+            else {}
+        )
         return Mixture(dataclasses.replace(family, **options), **values)
     except (InputError, TypeError, ValueError) as error:
         raise InputError(f"{where}: {error}") from None
@@ -35,22 +49,33 @@ def _mixture(table: Any, where: str) -> Mixture:
 def read_design(path: PathLike) -> dict[str, Any]:
     """The arguments of `study`, with the seed as `rng`."""
     try:
-        design = {key.lower(): value for key, value in tomllib.loads("\n".join(read_lines(path))).items()}
+        design = {
+            key.lower(): value for key, value in tomllib.loads("\n".join(read_lines(path))).items()
+        }
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not TOML: {error}.") from None
     for key, value in design.items():
         if key not in _KINDS:
             raise InputError(f"{path}: {unknown('key', key, _KINDS)}")
         if not isinstance(value, _KINDS[key]):
-            raise InputError(f"{path}: {key} cannot be {value!r}. It takes: {getattr(_KINDS[key], '__name__', _KINDS[key])}.")
+            raise InputError(
+                f"{path}: {key} cannot be {value!r}. It takes: {getattr(_KINDS[key], '__name__', _KINDS[key])}."
+            )
     for key in {"truth", "n"} - design.keys():
-        raise InputError(f"{path} needs {'a [truth] table' if key == 'truth' else 'n, above the first table'}.")
+        raise InputError(
+            f"{path} needs {'a [truth] table' if key == 'truth' else 'n, above the first table'}."
+        )
     truth = design["truth"]
     if isinstance(truth, dict):
         design["truth"] = _mixture(truth, f"{path}, [truth]")
     else:
-        mixtures = [_mixture(table, f"{path}, [[truth]] number {i}") for i, table in enumerate(truth, 1)]
-        design["truth"] = {str(table.get("name", i)): m for i, (table, m) in enumerate(zip(truth, mixtures, strict=True), 1)}
+        mixtures = [
+            _mixture(table, f"{path}, [[truth]] number {i}") for i, table in enumerate(truth, 1)
+        ]
+        design["truth"] = {
+            str(table.get("name", i)): m
+            for i, (table, m) in enumerate(zip(truth, mixtures, strict=True), 1)
+        }
         if len(design["truth"]) < len(truth):
             raise InputError(f"{path}: two truths have the same name.")
     if "x" in design:

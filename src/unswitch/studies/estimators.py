@@ -16,21 +16,61 @@ from unswitch.mixtures.mixture import Mixture
 
 # The number of leading component axes of each attribute. Priors count where they are given by component.
 _SCIKIT_LEARN = dict.fromkeys(
-    ("weights_", "means_", "mean_precision_", "weight_concentration_", "weights_init", "means_init"), 1
-)
-_SCIKIT_LEARN_UNTIED = dict.fromkeys(
-    ("covariances_", "precisions_", "precisions_cholesky_", "degrees_of_freedom_", "precisions_init"), 1
-)
-_HMM = {"transmat_": 2, "transmat_prior": 2, "transmat_prior_": 2, "transmat_posterior_": 2} | dict.fromkeys(
     (
-        "startprob_", "startprob_prior", "startprob_prior_", "startprob_posterior_", "means_", "means_prior_",
-        "means_posterior_", "beta_prior_", "beta_posterior_", "emissionprob_", "emissionprob_prior_",
-        "emissionprob_posterior_", "lambdas_", "weights_",
+        "weights_",
+        "means_",
+        "mean_precision_",
+        "weight_concentration_",
+        "weights_init",
+        "means_init",
     ),
     1,
 )
-_HMM_UNTIED = dict.fromkeys(("_covars_", "dof_prior_", "dof_posterior_", "scale_prior_", "scale_posterior_"), 1)
-_HMM_PRIORS = ("means_prior", "means_weight", "emissionprob_prior", "lambdas_prior", "lambdas_weight", "weights_prior")
+_SCIKIT_LEARN_UNTIED = dict.fromkeys(
+    (
+        "covariances_",
+        "precisions_",
+        "precisions_cholesky_",
+        "degrees_of_freedom_",
+        "precisions_init",
+    ),
+    1,
+)
+_HMM = {
+    "transmat_": 2,
+    "transmat_prior": 2,
+    "transmat_prior_": 2,
+    "transmat_posterior_": 2,
+} | dict.fromkeys(
+    (
+        "startprob_",
+        "startprob_prior",
+        "startprob_prior_",
+        "startprob_posterior_",
+        "means_",
+        "means_prior_",
+        "means_posterior_",
+        "beta_prior_",
+        "beta_posterior_",
+        "emissionprob_",
+        "emissionprob_prior_",
+        "emissionprob_posterior_",
+        "lambdas_",
+        "weights_",
+    ),
+    1,
+)
+_HMM_UNTIED = dict.fromkeys(
+    ("_covars_", "dof_prior_", "dof_posterior_", "scale_prior_", "scale_posterior_"), 1
+)
+_HMM_PRIORS = (
+    "means_prior",
+    "means_weight",
+    "emissionprob_prior",
+    "lambdas_prior",
+    "lambdas_weight",
+    "weights_prior",
+)
 
 
 def is_estimator(value: Any) -> bool:
@@ -53,7 +93,9 @@ def parameters_of(model: Any) -> dict[str, Array]:
         return {"weight": found["weights"], "probability": found["measurement"]["pis"]}
     k, is_hmm = model.n_components, hasattr(model, "transmat_")
     if not is_hmm and not hasattr(model, "weights_"):
-        raise InputError(f"This {type(model).__name__} is not a fitted mixture or hidden Markov model. Fit it first.")
+        raise InputError(
+            f"This {type(model).__name__} is not a fitted mixture or hidden Markov model. Fit it first."
+        )
     weight = np.full(k, 1 / k) if is_hmm else model.weights_
     if np.ndim(getattr(model, "means_", None)) == 2:
         return {"weight": weight, "mean": model.means_, "covariance": _covariances(model)}
@@ -71,9 +113,15 @@ def as_mixture(fitted: Any, family: Family) -> Mixture:
     elif is_estimator(fitted):
         values = parameters_of(fitted)
     else:
-        raise InputError(f"The fitter returned a {type(fitted).__name__}, not a Mixture, a mapping or a fitted model.")
+        raise InputError(
+            f"The fitter returned a {type(fitted).__name__}, not a Mixture, a mapping or a fitted model."
+        )
     if family.name == "normal" and "covariance" in values:
-        values = {"weight": values["weight"], "mean": values["mean"].ravel(), "variance": values["covariance"].ravel()}
+        values = {
+            "weight": values["weight"],
+            "mean": values["mean"].ravel(),
+            "variance": values["covariance"].ravel(),
+        }
     return Mixture(family, **values)
 
 
@@ -88,7 +136,9 @@ def _sticks(a: Array, b: Array, perm: Array) -> tuple[Array, Array]:
 def reordered(model: Any, perm: Array) -> Any:
     """A copy of a scikit-learn mixture or an hmmlearn model, with its components in the order `perm`."""
     if hasattr(model, "get_parameters"):
-        raise InputError("Align a StepMix model's arrays, from get_parameters(), and not the model.")
+        raise InputError(
+            "Align a StepMix model's arrays, from get_parameters(), and not the model."
+        )
     out, k, is_hmm = copy.deepcopy(model), len(perm), hasattr(model, "transmat_")
     axes = dict(_HMM if is_hmm else _SCIKIT_LEARN)
     if getattr(model, "covariance_type", "tied") != "tied":

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from unswitch.core import threads
-from unswitch.core.errors import InputError, gigabytes_limit
+from unswitch.core.errors import InputError, Seed, generator, gigabytes_limit
 from unswitch.core.progress import progress_bar
 from unswitch.studies.checkpoints import Checkpoints
 from unswitch.studies.replicates import Cell, Replicates, run_chunk
@@ -32,7 +32,18 @@ class Outcomes(NamedTuple):
     messages: dict[int, str]
 
 
-def _on_executor(executor: Any, tasks: Sequence[Task], arguments: Callable[[Task], Any], finish: Callable[..., None]) -> None:
+def whole_seed(rng: Seed) -> int:
+    """The number from which every chunk's seed is made."""
+    drawn = int(generator(rng).integers(2**53))
+    return int(rng) if isinstance(rng, int | np.integer) else drawn
+
+
+def _on_executor(
+    executor: Any,
+    tasks: Sequence[Task],
+    arguments: Callable[[Task], Any],
+    finish: Callable[..., None],
+) -> None:
     if hasattr(executor, "get_executor"):  # a Dask client
         executor = executor.get_executor(pure=False)
     waiting, pending = iter(tasks), {}
@@ -42,7 +53,9 @@ def _on_executor(executor: Any, tasks: Sequence[Task], arguments: Callable[[Task
                 pending[executor.submit(run_chunk, *arguments(task))] = task
             if not pending:
                 return
-            for future in futures.wait(pending, timeout=0.2, return_when=futures.FIRST_COMPLETED).done:
+            for future in futures.wait(
+                pending, timeout=0.2, return_when=futures.FIRST_COMPLETED
+            ).done:
                 finish(pending.pop(future), *future.result())
     finally:
         for future in pending:
@@ -50,17 +63,32 @@ def _on_executor(executor: Any, tasks: Sequence[Task], arguments: Callable[[Task
 
 
 def run_cells(
-    cells: Sequence[Cell], replicates: int, seed: int, executor: Any, checkpoints: Checkpoints | None, progress: bool | None
+    cells: Sequence[Cell],
+    replicates: int,
+    seed: int,
+    executor: Any,
+    checkpoints: Checkpoints | None,
+    progress: bool | None,
 ) -> list[Outcomes]:
     """Each chunk has a seed of its own, so the results do not depend on where or when it runs."""
     if executor is not None and not hasattr(executor, "submit"):
-        raise InputError(f"executor must be a concurrent.futures executor or a Dask client, not {executor!r}.")
+        raise InputError(
+            f"executor must be a concurrent.futures executor or a Dask client, not {executor!r}."
+        )
     size = sum(8 * (3 + len(cell.schemes)) * cell.truth.rows.size for cell in cells) * replicates
     gigabytes_limit("The estimates", size, "Use fewer replicates or schemes.")
     outcomes = []
     for cell in cells:
-        rows, labels = (replicates, *cell.truth.rows.shape), (replicates, len(cell.schemes), cell.truth.k)
-        arrays = [*map(np.empty, [rows] * 3), *(np.empty(labels, np.int8) for _ in range(2)), np.empty(replicates), np.empty(replicates)]
+        rows, labels = (
+            (replicates, *cell.truth.rows.shape),
+            (replicates, len(cell.schemes), cell.truth.k),
+        )
+        arrays = [
+            *map(np.empty, [rows] * 3),
+            *(np.empty(labels, np.int8) for _ in range(2)),
+            np.empty(replicates),
+            np.empty(replicates),
+        ]
         outcomes.append(Outcomes(cell, Replicates(*arrays, np.empty(replicates, np.int8)), {}))  # type: ignore[call-arg]
 
     with progress_bar("Replicates", len(cells) * replicates, progress) as advance:
@@ -68,7 +96,9 @@ def run_cells(
         def keep(task: Task, done: Replicates, messages: dict[int, str]) -> None:
             for whole, part in zip(outcomes[task.cell].replicates, done, strict=True):
                 whole[task.rows] = part
-            outcomes[task.cell].messages.update({task.rows.start + r: text for r, text in messages.items()})
+            outcomes[task.cell].messages.update(
+                {task.rows.start + r: text for r, text in messages.items()}
+            )
             advance(len(done.flags))
 
         def finish(task: Task, done: Replicates, messages: dict[int, str]) -> None:

@@ -22,7 +22,9 @@ def mean_and_error(values: Array) -> tuple[Array, Array]:
     """Over the first axis, leaving out NaN."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # no values give NaN
-        return np.nanmean(values, axis=0), np.nanstd(values, axis=0, ddof=1) / np.sqrt(np.sum(~np.isnan(values), axis=0))
+        return np.nanmean(values, axis=0), np.nanstd(values, axis=0, ddof=1) / np.sqrt(
+            np.sum(~np.isnan(values), axis=0)
+        )
 
 
 def _pair(name: str, values: Array) -> dict[str, Array]:
@@ -32,26 +34,39 @@ def _pair(name: str, values: Array) -> dict[str, Array]:
 def labelled(outcomes: Outcomes, scheme: int, field: str = "estimate") -> Array:
     """A field's rows under a scheme's labels."""
     done = outcomes.replicates
-    return permute(getattr(done, field), (done.complete_labels if field == "complete" else done.labels)[:, scheme])
+    return permute(
+        getattr(done, field),
+        (done.complete_labels if field == "complete" else done.labels)[:, scheme],
+    )
 
 
-def _by_entry(outcomes: Outcomes, measure: Callable[[int, Callable[[str], Array], Any], dict[str, Any]]) -> pd.DataFrame:
+def _by_entry(
+    outcomes: Outcomes, measure: Callable[[int, Callable[[str], Array], Any], dict[str, Any]]
+) -> pd.DataFrame:
     """A row for each scheme and number, from `measure(scheme, values of a field, place in the rows)`."""
     cell, done, rows = outcomes.cell, outcomes.replicates, {}
     every = np.arange(len(done.flags))
-    for (s, scheme), (label, k, slot) in itertools.product(enumerate(cell.schemes), cell.truth.layout.entries(cell.truth.k)):
+    for (s, scheme), (label, k, slot) in itertools.product(
+        enumerate(cell.schemes), cell.truth.layout.entries(cell.truth.k)
+    ):
 
         def values(field: str, s: int = s, k: int = k, slot: int = slot) -> Array:
             labels = done.complete_labels if field == "complete" else done.labels
             return np.asarray(getattr(done, field)[every, labels[:, s, k], slot])
 
         rows[scheme, label] = measure(s, values, (k, slot))
-    return pd.DataFrame(list(rows.values()), pd.MultiIndex.from_tuples(rows, names=["scheme", "parameter"]), dtype=float)
+    return pd.DataFrame(
+        list(rows.values()),
+        pd.MultiIndex.from_tuples(rows, names=["scheme", "parameter"]),
+        dtype=float,
+    )
 
 
 def _spread(values: Array) -> dict[str, Any]:
     count = np.sum(~np.isnan(values))
-    variance, error = mean_and_error((values - mean_and_error(values)[0]) ** 2 * count / max(count - 1, 1))
+    variance, error = mean_and_error(
+        (values - mean_and_error(values)[0]) ** 2 * count / max(count - 1, 1)
+    )
     return {"sd": np.sqrt(variance), "sd_mcse": error / (2 * np.sqrt(variance) + 1e-300)}
 
 
@@ -65,10 +80,16 @@ def errors(outcomes: Outcomes, level: float, kept: Array) -> pd.DataFrame:
         covered = np.where(np.isnan(reported), np.nan, np.abs(miss) <= reach * reported)
         optimism = (complete - truth) ** 2 - (values("complete")[kept] - truth) ** 2
         return {
-            "truth": truth, **_pair("bias", miss), **_spread(miss), **_pair("mse", miss**2),
-            **_pair("mean_se", reported), **_pair("coverage", covered),
-            "asymptotic_sd": cell.labeller.asymptotic[0][place], "complete_asymptotic_sd": cell.labeller.asymptotic[1][place],
-            "complete_sd": _spread(complete)["sd"], **_pair("optimism", optimism),
+            "truth": truth,
+            **_pair("bias", miss),
+            **_spread(miss),
+            **_pair("mse", miss**2),
+            **_pair("mean_se", reported),
+            **_pair("coverage", covered),
+            "asymptotic_sd": cell.labeller.asymptotic[0][place],
+            "complete_asymptotic_sd": cell.labeller.asymptotic[1][place],
+            "complete_sd": _spread(complete)["sd"],
+            **_pair("optimism", optimism),
         }
 
     return _by_entry(outcomes, measure)
@@ -81,7 +102,11 @@ def intervals(outcomes: Outcomes, level: float) -> pd.DataFrame:
     def measure(scheme: int, values: Callable[[str], Array], place: Any) -> dict[str, Any]:
         estimate, found = outcomes.cell.truth.rows[place], values("estimate")
         limits = np.nanquantile(found, ends) if np.isfinite(found).any() else [np.nan] * 2
-        spread = {"estimate": estimate, "bias": mean_and_error(found)[0] - estimate, "se": _spread(found)["sd"]}
+        spread = {
+            "estimate": estimate,
+            "bias": mean_and_error(found)[0] - estimate,
+            "se": _spread(found)["sd"],
+        }
         return spread | {f"{100 * q:.4g}%": limit for q, limit in zip(ends, limits, strict=True)}
 
     return _by_entry(outcomes, measure)
@@ -90,8 +115,13 @@ def intervals(outcomes: Outcomes, level: float) -> pd.DataFrame:
 def _squares(outcomes: Outcomes, rows: Array, labels: Array | None = None) -> Array:
     """n·SS of each replicate, a piece at a time."""
     cell = outcomes.cell
-    pieces = (rows[span] if labels is None else permute(rows[span], labels[span]) for span in threads.spans(len(rows), 2**14))
-    return cell.n * np.concatenate([cell.labeller.squares(cell.model.inward(piece)) for piece in pieces])
+    pieces = (
+        rows[span] if labels is None else permute(rows[span], labels[span])
+        for span in threads.spans(len(rows), 2**14)
+    )
+    return cell.n * np.concatenate(
+        [cell.labeller.squares(cell.model.inward(piece)) for piece in pieces]
+    )
 
 
 def risks(outcomes: Outcomes) -> pd.DataFrame:
@@ -101,27 +131,44 @@ def risks(outcomes: Outcomes) -> pd.DataFrame:
     for s, scheme in enumerate(cell.schemes):
         losses = _squares(outcomes, done.estimate, done.labels[:, s])
         levels = np.sort(chdtr(freedom, np.maximum(losses[~np.isnan(losses)], 0)))
-        distance = np.abs(levels - (np.arange(len(levels)) + 0.5) / len(levels)).max(initial=0) + 0.5 / max(len(levels), 1)
+        distance = np.abs(levels - (np.arange(len(levels)) + 0.5) / len(levels)).max(
+            initial=0
+        ) + 0.5 / max(len(levels), 1)
         rows[scheme] = {
-            **_pair("loss", losses), "chi2_mean": freedom, "above_chi2_95": mean_and_error(1.0 * (levels > 0.95))[0], "chi2_distance": distance,
-            **_pair("optimism", honest - _squares(outcomes, done.complete, done.complete_labels[:, s])),
+            **_pair("loss", losses),
+            "chi2_mean": freedom,
+            "above_chi2_95": mean_and_error(1.0 * (levels > 0.95))[0],
+            "chi2_distance": distance,
+            **_pair(
+                "optimism", honest - _squares(outcomes, done.complete, done.complete_labels[:, s])
+            ),
         }
     return pd.DataFrame.from_dict(rows, orient="index", dtype=float).rename_axis("scheme")
 
 
 def agreement(outcomes: Outcomes) -> pd.DataFrame:
     """The share of fitted replicates that each pair of schemes labels alike."""
-    schemes, labels = outcomes.cell.schemes, outcomes.replicates.labels[outcomes.replicates.flags & FAILED == 0]
-    shares = [mean_and_error(1.0 * (labels == labels[:, [s]]).all(axis=2))[0] for s in range(len(schemes))]
+    schemes, labels = (
+        outcomes.cell.schemes,
+        outcomes.replicates.labels[outcomes.replicates.flags & FAILED == 0],
+    )
+    shares = [
+        mean_and_error(1.0 * (labels == labels[:, [s]]).all(axis=2))[0] for s in range(len(schemes))
+    ]
     return pd.DataFrame(shares, pd.Index(schemes, name="scheme"), schemes)
 
 
 def _wasserstein(values: Array, weights: Array, true_values: Array, true_weights: Array) -> Array:
     """The area between two mixing distributions on a line, for each replicate."""
     points = np.hstack([values, np.broadcast_to(true_values, values.shape)])
-    masses, order = np.hstack([weights, np.broadcast_to(-true_weights, values.shape)]), np.argsort(points, axis=1)
+    masses, order = (
+        np.hstack([weights, np.broadcast_to(-true_weights, values.shape)]),
+        np.argsort(points, axis=1),
+    )
     gaps = np.cumsum(np.take_along_axis(masses, order, 1), axis=1)[:, :-1]
-    return np.asarray(np.sum(np.abs(gaps) * np.diff(np.take_along_axis(points, order, 1), axis=1), axis=1))
+    return np.asarray(
+        np.sum(np.abs(gaps) * np.diff(np.take_along_axis(points, order, 1), axis=1), axis=1)
+    )
 
 
 def _moments(values: Array, weights: Array) -> Iterator[Array]:
@@ -133,20 +180,38 @@ def label_free(outcomes: Outcomes) -> pd.DataFrame:
     """For each parameter's mixing distribution: the Wasserstein distance, and squared errors of its mean and variance."""
     truth, estimate, rows = outcomes.cell.truth, outcomes.replicates.estimate, {}
     for label, _, slot in truth.layout.entries(1)[1:]:
-        found, true = (estimate[..., slot], estimate[..., 0]), (truth.rows[:, slot], truth.rows[:, 0])
+        found, true = (
+            (estimate[..., slot], estimate[..., 0]),
+            (truth.rows[:, slot], truth.rows[:, 0]),
+        )
         row = _pair("wasserstein", _wasserstein(*found, *true))
-        for name, ours, theirs in zip(("mean_mse", "variance_mse"), _moments(*found), _moments(*true), strict=True):
+        for name, ours, theirs in zip(
+            ("mean_mse", "variance_mse"), _moments(*found), _moments(*true), strict=True
+        ):
             row |= _pair(name, (ours - theirs) ** 2)
-        rows[label if truth.layout.shared[slot] else label.replace("[0", "[k", 1)] = row
+        if truth.layout.shared[slot]:  # its mixing distribution is one point
+            rows[label] = row | {"variance_mse": np.nan, "variance_mse_mcse": np.nan}
+        else:
+            rows[label.replace("[0", "[k", 1)] = row
     return pd.DataFrame.from_dict(rows, orient="index", dtype=float).rename_axis("parameter")
 
 
 def counts(outcomes: Outcomes) -> pd.DataFrame:
     """One row: the replicates of each troubled kind, the share with an ambiguous match, and the mean of α(y)."""
     done = outcomes.replicates
-    row = {"replicates": len(done.flags)} | {name: int(np.sum(done.flags & flag > 0)) for name, flag in FLAGS.items()}
+    row = {"replicates": len(done.flags)} | {
+        name: int(np.sum(done.flags & flag > 0)) for name, flag in FLAGS.items()
+    }
     if outcomes.cell.with_errors:
         row["without_se"] = int(np.isnan(done.error).all(axis=(1, 2)).sum())
-    shares = {"ambiguous": float(mean_and_error(np.where(done.flags & FAILED, np.nan, done.flags & AMBIGUOUS > 0))[0])}
-    alpha = {name: float(v) for name, v in _pair("alpha", done.alpha).items()} if outcomes.cell.alpha_draws else {}
+    shares = {
+        "ambiguous": float(
+            mean_and_error(np.where(done.flags & FAILED, np.nan, done.flags & AMBIGUOUS > 0))[0]
+        )
+    }
+    alpha = (
+        {name: float(v) for name, v in _pair("alpha", done.alpha).items()}
+        if outcomes.cell.alpha_draws
+        else {}
+    )
     return pd.DataFrame([row | shares | alpha], pd.Index(["all"], name="fits"))

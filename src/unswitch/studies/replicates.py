@@ -23,7 +23,12 @@ from unswitch.studies.schemes import Labeller, Sample
 
 FAILED, DEGENERATE, UNCONVERGED, EMPTY, AMBIGUOUS = 1, 2, 4, 8, 16
 _CLEAR_MARGIN = 6.0  # in n·SS, which makes the best match twenty times as likely as the next
-FLAGS = {"failed": FAILED, "degenerate": DEGENERATE, "unconverged": UNCONVERGED, "empty_component": EMPTY}
+FLAGS = {
+    "failed": FAILED,
+    "degenerate": DEGENERATE,
+    "unconverged": UNCONVERGED,
+    "empty_component": EMPTY,
+}
 
 
 class Replicates(NamedTuple):
@@ -63,7 +68,9 @@ class Cell:
     @property
     def chunk(self) -> int:
         """The replicates in a chunk."""
-        return int(np.clip(2**21 // (self.n * max(len(self.model.data.pairs), self.truth.k)), 1, 50))
+        return int(
+            np.clip(2**21 // (self.n * max(len(self.model.data.pairs), self.truth.k)), 1, 50)
+        )
 
 
 def _draw(cell: Cell, count: int, rng: np.random.Generator) -> tuple[Array, Array | None, Array]:
@@ -72,7 +79,11 @@ def _draw(cell: Cell, count: int, rng: np.random.Generator) -> tuple[Array, Arra
     if cell.chances is not None:
         rows = rng.integers(cell.n, size=count * cell.n)
         z = (rng.random(len(rows)) >= np.cumsum(cell.chances.T, axis=0)[:-1, rows]).sum(axis=0)
-        return observed.y[rows], None if observed.x is None else observed.x[rows], z.reshape(count, -1)
+        return (
+            observed.y[rows],
+            None if observed.x is None else observed.x[rows],
+            z.reshape(count, -1),
+        )
     x = None if observed.x is None else np.tile(observed.x, (count, 1))
     y, z = cell.truth.draw(count * cell.n, x, rng)
     if cell.unanswered is not None:
@@ -85,7 +96,9 @@ def _fit_by_em(cell: Cell, data: Data, rng: np.random.Generator) -> tuple[Array,
     count = len(data.features)
     theta = np.broadcast_to(truth, (count, int(cell.from_truth), *truth.shape))
     if cell.starts:
-        theta = np.concatenate([theta, starting_points(model, data, len(truth), cell.starts, rng)], axis=1)
+        theta = np.concatenate(
+            [theta, starting_points(model, data, len(truth), cell.starts, rng)], axis=1
+        )
     if theta.shape[1] > 1:
         found = climb(model, data, theta, max(cell.tolerance, 1e-5), 100)
         theta = found.theta[np.arange(count)[:, None], found.best()]
@@ -94,7 +107,9 @@ def _fit_by_em(cell: Cell, data: Data, rng: np.random.Generator) -> tuple[Array,
     return ends.theta, np.where(np.isfinite(ends.theta).all(axis=(1, 2)), flags, FAILED)
 
 
-def _fit_by_user(cell: Cell, y: Array, x: Array | None, rng: np.random.Generator) -> tuple[Array, Array, Array, dict[int, str]]:
+def _fit_by_user(
+    cell: Cell, y: Array, x: Array | None, rng: np.random.Generator
+) -> tuple[Array, Array, Array, dict[int, str]]:
     assert cell.fitter is not None
     truth, count, messages = cell.truth, len(y) // cell.n, {}
     rows, errors, flags = *np.full((2, count, *truth.rows.shape), np.nan), np.zeros(count, np.int64)
@@ -109,10 +124,17 @@ def _fit_by_user(cell: Cell, y: Array, x: Array | None, rng: np.random.Generator
                 raise InputError(f"The fitter returned {len(found)} components, not {truth.k}.")
             facts = fitted if isinstance(fitted, Mapping) else vars(fitted)
             if "se" in facts:
-                known = {name: np.full(value.shape, np.nan) for name, value in truth.parameters.items()} | dict(facts["se"])
-                errors[r] = truth.layout.flatten({name: np.asarray(value, float) for name, value in known.items()})
+                known = {
+                    name: np.full(value.shape, np.nan) for name, value in truth.parameters.items()
+                } | dict(facts["se"])
+                errors[r] = truth.layout.flatten(
+                    {name: np.asarray(value, float) for name, value in known.items()}
+                )
             converged = facts.get("converged", facts.get("converged_", True))
-            rows[r], flags[r] = found, UNCONVERGED * (not converged) + DEGENERATE * facts.get("degenerate", False)
+            rows[r], flags[r] = (
+                found,
+                UNCONVERGED * (not converged) + DEGENERATE * facts.get("degenerate", False),
+            )
         except Exception as error:  # whatever a fitter raises costs one replicate
             flags[r], messages[r] = FAILED, f"{type(error).__name__}: {error}"
     return cell.model.inward(rows), errors, flags, messages
@@ -144,7 +166,11 @@ def _alpha(cell: Cell, data: Data, theta: Array, nearest: Array, rng: np.random.
     first = data._replace(features=data.features[0], counts=data.counts[0])
     _redraw(first, data.features, cell.model.coefficients(labeller.truth[None])[0], rng, stats)
     complete = _complete_estimates(cell, stats.reshape(-1, *stats.shape[2:]))[0]
-    labels = labeller.label("latent", np.repeat(theta, cell.alpha_draws, axis=0), Sample(np.array, np.empty(0), complete))
+    labels = labeller.label(
+        "latent",
+        np.repeat(theta, cell.alpha_draws, axis=0),
+        Sample(np.array, np.empty(0), complete),
+    )
     return np.asarray((labels.reshape(count, -1, k) == nearest[:, None]).all(axis=2).mean(axis=1))
 
 
@@ -165,20 +191,47 @@ def run_chunk(cell: Cell, seed: tuple[int, ...], count: int) -> tuple[Replicates
 
     wanted = (flags & (FAILED | DEGENERATE) == 0) & np.isnan(errors).all(axis=(1, 2))
     if cell.with_errors and wanted.any():
-        errors[wanted] = standard_errors(model, data._replace(features=data.features[wanted], counts=data.counts[wanted]), theta[wanted])
+        errors[wanted] = standard_errors(
+            model,
+            data._replace(features=data.features[wanted], counts=data.counts[wanted]),
+            theta[wanted],
+        )
 
     @functools.cache
     def statistics() -> Array:
-        return np.asarray(data.features[:, data.pairs[:, 0], : cell.n] * data.features[:, data.pairs[:, 1], : cell.n])
+        return np.asarray(
+            data.features[:, data.pairs[:, 0], : cell.n]
+            * data.features[:, data.pairs[:, 1], : cell.n]
+        )
 
     stats = (z[:, None] == np.arange(k)[:, None]).astype(np.float64) @ statistics().swapaxes(1, 2)
     complete, sound = _complete_estimates(cell, stats)
     sample, nearest = Sample(statistics, z, complete), labeller.nearest(theta)
-    labels = [np.stack([labeller.label(s, values, sample) for s in cell.schemes], axis=1) for values in (theta, complete)]
-    alpha = _alpha(cell, data, theta, nearest.permutations, redrawing) if cell.alpha_draws else np.full(count, np.nan)
+    labels = [
+        np.stack([labeller.label(s, values, sample) for s in cell.schemes], axis=1)
+        for values in (theta, complete)
+    ]
+    alpha = (
+        _alpha(cell, data, theta, nearest.permutations, redrawing)
+        if cell.alpha_draws
+        else np.full(count, np.nan)
+    )
     assert nearest.margins is not None
-    theta[failed], alpha[failed], nearest.margins[failed], complete[~sound] = np.nan, np.nan, np.nan, np.nan
+    theta[failed], alpha[failed], nearest.margins[failed], complete[~sound] = (
+        np.nan,
+        np.nan,
+        np.nan,
+        np.nan,
+    )
     unclear = nearest.margins < np.maximum(_CLEAR_MARGIN / cell.n, nearest.losses)
-    flags = (flags + EMPTY * (stats[..., 0] < 0.5).any(axis=1) + AMBIGUOUS * unclear).astype(np.int8)
-    packed = (labels[0].astype(np.int8), labels[1].astype(np.int8), cell.n * nearest.margins, alpha, flags)
+    flags = (flags + EMPTY * (stats[..., 0] < 0.5).any(axis=1) + AMBIGUOUS * unclear).astype(
+        np.int8
+    )
+    packed = (
+        labels[0].astype(np.int8),
+        labels[1].astype(np.int8),
+        cell.n * nearest.margins,
+        alpha,
+        flags,
+    )
     return Replicates(model.outward(theta), errors, model.outward(complete), *packed), messages

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from unswitch.core import threads
-from unswitch.core.errors import InputError, Seed, fraction, generator, positive_number, unknown, whole_number
+from unswitch.core.errors import InputError, Seed, fraction, positive_number, unknown, whole_number
 from unswitch.mixtures.estimation import Fit
-from unswitch.studies.execution import run_cells
+from unswitch.studies.execution import run_cells, whole_seed
 from unswitch.studies.replicates import Cell
 from unswitch.studies.result import Bootstrap
 from unswitch.studies.schemes import Labeller, scheme_names
@@ -37,12 +37,20 @@ def bootstrap(
     are those of `study`. Resampled rows get their allocations from the fit's probabilities.
     """
     if not isinstance(fit, Fit):
-        raise InputError(f"bootstrap takes the result of `fit`, not a {type(fit).__name__}. To simulate from a Mixture, use `study`.")
+        raise InputError(
+            f"bootstrap takes the result of `fit`, not a {type(fit).__name__}. To simulate from a Mixture, use `study`."
+        )
     if fit.degenerate:
-        raise InputError("The fit is degenerate, so its bootstrap would mean nothing. Use fewer components.")
+        raise InputError(
+            "The fit is degenerate, so its bootstrap would mean nothing. Use fewer components."
+        )
     if kind not in (kinds := ("nonparametric", "parametric")):
         raise unknown("kind of bootstrap", kind, kinds)
-    model, replicates, level = fit.model, whole_number("replicates", replicates), fraction("level", level)
+    model, replicates, level = (
+        fit.model,
+        whole_number("replicates", replicates),
+        fraction("level", level),
+    )
     unanswered = np.isnan(model.observations.y)
     cell = Cell(
         fit.mixture,
@@ -57,5 +65,11 @@ def bootstrap(
         chances=fit.probabilities() if kind == "nonparametric" else None,
         unanswered=unanswered if unanswered.any() else None,
     )
-    outcomes = run_cells([cell], replicates, int(generator(rng).integers(2**53)), executor, None, progress)
-    return Bootstrap(outcomes, {}, level, fit.settings() | {"kind": kind, "replicates": replicates, "extra_starts": starts, "level": level})
+    outcomes = run_cells([cell], replicates, whole_seed(rng), executor, None, progress)
+    return Bootstrap(
+        outcomes,
+        {},
+        level,
+        fit.settings()
+        | {"kind": kind, "replicates": replicates, "extra_starts": starts, "level": level},
+    )

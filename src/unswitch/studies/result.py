@@ -44,26 +44,40 @@ class Replicated(Result):
     def _table(self, measure: Callable[[Outcomes], pd.DataFrame]) -> pd.DataFrame:
         tables = [measure(outcomes) for outcomes in self.outcomes]
         keys = pd.MultiIndex.from_product(list(self.grid.values())) if self.grid else None
-        return tables[0] if keys is None else pd.concat(tables, keys=list(keys), names=list(self.grid))
+        return (
+            tables[0] if keys is None else pd.concat(tables, keys=list(keys), names=list(self.grid))
+        )
 
     def _dataset(self, build: Callable[[Outcomes], xr.Dataset]) -> xr.Dataset:
         parts = [build(outcomes) for outcomes in self.outcomes]
         for dim, values in reversed(self.grid.items()):
-            groups = (parts[start : start + len(values)] for start in range(0, len(parts), len(values)))
-            parts = [xr.concat(group, pd.Index(values, name=dim), data_vars="all", join="outer") for group in groups]
+            groups = (
+                parts[start : start + len(values)] for start in range(0, len(parts), len(values))
+            )
+            parts = [
+                xr.concat(group, pd.Index(values, name=dim), data_vars="all", join="outer")
+                for group in groups
+            ]
         return parts[0]
 
     def _parameters(self, field: str, *, by_scheme: bool = True) -> xr.Dataset:
         def build(outcomes: Outcomes) -> xr.Dataset:
             truth, done = outcomes.cell.truth, outcomes.replicates
             layout, lead = truth.layout, (len(self.schemes), len(done.flags), truth.k)
-            arrays = {name: np.empty((*lead, *p.shape)) for name, p in layout.parameters.items()} if by_scheme else layout.unflatten(getattr(done, field))
+            arrays = (
+                {name: np.empty((*lead, *p.shape)) for name, p in layout.parameters.items()}
+                if by_scheme
+                else layout.unflatten(getattr(done, field))
+            )
             for s in range(len(self.schemes) * by_scheme):
                 for name, values in layout.unflatten(measures.labelled(outcomes, s, field)).items():
                     arrays[name][s] = values
             dims = ("scheme", "replicate") if by_scheme else ("replicate",)
             coords = layout.coords(truth.k) | ({"scheme": list(self.schemes)} if by_scheme else {})
-            return xr.Dataset({name: ((*dims, *layout.dims(name)), values) for name, values in arrays.items()}, coords)
+            return xr.Dataset(
+                {name: ((*dims, *layout.dims(name)), values) for name, values in arrays.items()},
+                coords,
+            )
 
         return self._dataset(build)
 
@@ -89,7 +103,10 @@ class Replicated(Result):
         def build(outcomes: Outcomes) -> xr.Dataset:
             done, errors = outcomes.replicates, np.full(len(outcomes.replicates.flags), "", object)
             errors[list(outcomes.messages)] = list(outcomes.messages.values())
-            columns = {name: done.flags & flag > 0 for name, flag in (FLAGS | {"ambiguous": AMBIGUOUS}).items()} | {"error": errors, "margin": done.margin, "alpha": done.alpha}
+            columns = {
+                name: done.flags & flag > 0
+                for name, flag in (FLAGS | {"ambiguous": AMBIGUOUS}).items()
+            } | {"error": errors, "margin": done.margin, "alpha": done.alpha}
             return xr.Dataset({name: ("replicate", values) for name, values in columns.items()})
 
         return self._dataset(build)
@@ -105,11 +122,19 @@ class Replicated(Result):
 
     def _trouble(self) -> list[str]:
         totals = self.counts().sum()
-        found = [f"{int(totals[name])} {name.replace('empty_', 'with an empty ')}" for name in FLAGS if totals[name]]
+        found = [
+            f"{int(totals[name])} {name.replace('empty_', 'with an empty ')}"
+            for name in FLAGS
+            if totals[name]
+        ]
         if not found:
             return []
-        lines = [f"Of {int(totals['replicates'])} replicates: {', '.join(found)}. None was redrawn, and only failed fits are left out."]
-        errors = Counter(text for outcomes in self.outcomes for _, text in sorted(outcomes.messages.items()))
+        lines = [
+            f"Of {int(totals['replicates'])} replicates: {', '.join(found)}. None was redrawn, and only failed fits are left out."
+        ]
+        errors = Counter(
+            text for outcomes in self.outcomes for _, text in sorted(outcomes.messages.items())
+        )
         return lines + [f"{count} fits raised {text}" for text, count in errors.most_common(3)]
 
     def settings(self) -> dict[str, Any]:
@@ -122,7 +147,10 @@ class Replicated(Result):
         if is_csv(path):
             write_csv(self.summary().rename(columns={"truth": "true_value"}).reset_index(), path)
             return
-        groups = {name: getattr(self, name) for name in ("estimates", "standard_errors", "complete_data", "replicates")}
+        groups = {
+            name: getattr(self, name)
+            for name in ("estimates", "standard_errors", "complete_data", "replicates")
+        }
         root = xr.Dataset(attrs={"format": FORMAT, "settings": json.dumps(plain(self.described))})
         write_netcdf(xr.DataTree.from_dict({"/": root, **groups}), path)
 
@@ -135,7 +163,11 @@ class Study(Replicated):
         """Each scheme's errors in each parameter. `sound_only` leaves out degenerate and unconverged fits."""
 
         def measure(outcomes: Outcomes) -> pd.DataFrame:
-            return measures.errors(outcomes, self.level, (outcomes.replicates.flags & (DEGENERATE | UNCONVERGED) == 0) | (not sound_only))
+            return measures.errors(
+                outcomes,
+                self.level,
+                (outcomes.replicates.flags & (DEGENERATE | UNCONVERGED) == 0) | (not sound_only),
+            )
 
         return self._table(measure)
 
@@ -150,7 +182,10 @@ class Study(Replicated):
     def statements(self) -> list[str]:
         count = len(self.outcomes[0].replicates.flags)
         cells = f" in each of {len(self.outcomes)} cells" * (len(self.outcomes) > 1)
-        lines = [f"{count} replicates{cells}, labelled by {listing(self.schemes, 9)}.", *self._trouble()]
+        lines = [
+            f"{count} replicates{cells}, labelled by {listing(self.schemes, 9)}.",
+            *self._trouble(),
+        ]
         if informed := [name for name in self.schemes if name not in SORTING]:
             lines.append(
                 f"The labels of {listing(informed)} use the truth or the true allocations, so their errors "
@@ -162,9 +197,24 @@ class Study(Replicated):
         whole = self.summary().rename(columns={"truth": "true_value"})
         tables = {"Summary": whole}
         if rows is not None:  # narrow enough for a terminal
-            second = ["mean_se", "mean_se_mcse", "coverage", "coverage_mcse", "asymptotic_sd", "complete_sd"]
-            tables = {"Errors": whole.loc[:, :"mse_mcse"], "Reported standard errors": whole[second]}
-        return tables | {"Risks": self.risks(), "Agreement": self.agreement(), "Label-free risks": self.label_free(), "Fits": self.counts()}
+            second = [
+                "mean_se",
+                "mean_se_mcse",
+                "coverage",
+                "coverage_mcse",
+                "asymptotic_sd",
+                "complete_sd",
+            ]
+            tables = {
+                "Errors": whole.loc[:, :"mse_mcse"],
+                "Reported standard errors": whole[second],
+            }
+        return tables | {
+            "Risks": self.risks(),
+            "Agreement": self.agreement(),
+            "Label-free risks": self.label_free(),
+            "Fits": self.counts(),
+        }
 
     def plot(self, truth: Any = None) -> Figure:
         """The error by scheme and sample size, for the first truth or a named one."""
@@ -177,11 +227,25 @@ class Study(Replicated):
         chosen = sorted(self.outcomes[start : start + sizes], key=lambda outcomes: outcomes.cell.n)
         mixture = chosen[0].cell.truth
         entries = mixture.layout.entries(mixture.k)
-        shown = np.arange(len(entries))[np.unique(np.linspace(0, len(entries) - 1, _PANELS).round().astype(int))]
-        tables = [measures.errors(o, self.level, np.ones(len(o.replicates.flags), bool)) for o in chosen]
-        rmse, asymptotic = (np.array([t[c].to_numpy().reshape(len(self.schemes), -1)[:, shown] for t in tables]) for c in ("mse", "asymptotic_sd"))
+        shown = np.arange(len(entries))[
+            np.unique(np.linspace(0, len(entries) - 1, _PANELS).round().astype(int))
+        ]
+        tables = [
+            measures.errors(o, self.level, np.ones(len(o.replicates.flags), bool)) for o in chosen
+        ]
+        rmse, asymptotic = (
+            np.array([t[c].to_numpy().reshape(len(self.schemes), -1)[:, shown] for t in tables])
+            for c in ("mse", "asymptotic_sd")
+        )
         labels, components, _ = zip(*(entries[i] for i in shown), strict=True)
-        return errors_by_scheme(np.array([o.cell.n for o in chosen]), self.schemes, labels, components, np.sqrt(rmse), asymptotic[:, 0])
+        return errors_by_scheme(
+            np.array([o.cell.n for o in chosen]),
+            self.schemes,
+            labels,
+            components,
+            np.sqrt(rmse),
+            asymptotic[:, 0],
+        )
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -203,11 +267,15 @@ class Bootstrap(Replicated):
             f"{listing(self.schemes, 9)}. The match was ambiguous in {self.ambiguous:.1%} of them."
         ]
         if self.ambiguous > 0.05:
-            lines.append("The components are hard to tell apart, so the intervals depend on the labels and may be too narrow.")
+            lines.append(
+                "The components are hard to tell apart, so the intervals depend on the labels and may be too narrow."
+            )
         return lines + self._trouble()
 
     def tables(self, rows: int | None = None) -> dict[str, pd.DataFrame]:
-        return {"Summary": self.summary()} | ({"Agreement": self.agreement()} if len(self.schemes) > 1 else {})
+        return {"Summary": self.summary()} | (
+            {"Agreement": self.agreement()} if len(self.schemes) > 1 else {}
+        )
 
     def facts(self) -> dict[str, Any]:
         return dict(self.counts().to_dict("records")[0])
@@ -217,6 +285,9 @@ class Bootstrap(Replicated):
         from unswitch.plots.estimates import histograms
 
         mixture, rows = self.outcomes[0].cell.truth, measures.labelled(self.outcomes[0], 0)
-        slots: dict[str, int] = {label.replace("[0", "[k", 1): slot for label, _, slot in mixture.layout.entries(1)[:_PANELS]}
+        slots: dict[str, int] = {
+            label.replace("[0", "[k", 1): slot
+            for label, _, slot in mixture.layout.entries(1)[:_PANELS]
+        }
         panels: dict[str, Array] = {name: rows[..., slot] for name, slot in slots.items()}
         return histograms(panels, {name: mixture.rows[:, slot] for name, slot in slots.items()})

@@ -24,7 +24,10 @@ _TIE_BREAK = 1e-4  # of J_aug, added to the missing information, which vanishes 
 
 def scheme_names(schemes: str | Iterable[str]) -> tuple[str, ...]:
     """The checked names. "all" stands for every scheme."""
-    names = [str(name).lower().replace("-", "_") for name in ([schemes] if isinstance(schemes, str) else schemes)]
+    names = [
+        str(name).lower().replace("-", "_")
+        for name in ([schemes] if isinstance(schemes, str) else schemes)
+    ]
     for name in names:
         if name not in (*SCHEMES, "all"):
             raise unknown("scheme", name, SCHEMES)
@@ -49,11 +52,15 @@ class Labeller:
     truth: Array
     information: Array  # J
     weights: dict[str, Array]
-    asymptotic: Array  # the standard errors from J and from J_aug, (2, K, 1 + D), for n observations
+    asymptotic: (
+        Array  # the standard errors from J and from J_aug, (2, K, 1 + D), for n observations
+    )
     loss: Callable[[Array, Array], Any] | None
 
     @classmethod
-    def of(cls, model: Model, rows: Array, n: int, weight: Any = None, loss: Any = None) -> Labeller:
+    def of(
+        cls, model: Model, rows: Array, n: int, weight: Any = None, loss: Any = None
+    ) -> Labeller:
         """`weight` replaces J in the risk scheme, and is over the rows in the data's units."""
         truth = model.inward(rows)
         sums, (_, basis) = expected_scores(model, truth), model.layout.tangent(len(rows))
@@ -74,8 +81,12 @@ class Labeller:
         }
         if weight is not None:
             if real_array("weight", weight).shape != information.shape:
-                raise InputError(f"weight must have the shape {information.shape}: the rows of a Mixture, flattened.")
-            steps = model.outward_steps(np.eye(rows.size).reshape(-1, *rows.shape)).reshape(rows.size, -1)
+                raise InputError(
+                    f"weight must have the shape {information.shape}: the rows of a Mixture, flattened."
+                )
+            steps = model.outward_steps(np.eye(rows.size).reshape(-1, *rows.shape)).reshape(
+                rows.size, -1
+            )
             weights["risk"] = steps @ weight @ steps.T
         squares = model.outward_steps(axes.T.reshape(-1, *rows.shape)) ** 2
         inverse = np.where(shares.min() > 1e-10, 1 / np.maximum(shares, 1e-10), np.nan)
@@ -101,16 +112,26 @@ class Labeller:
         """Permutations that put each of theta (R, K, 1 + D) in the truth's order."""
         model = self.model
         if scheme in SORTING:
-            return self._sorted(scheme, model.outward(theta))[:, invert(self._sorted(scheme, model.outward(self.truth)))]
+            return self._sorted(scheme, model.outward(theta))[
+                :, invert(self._sorted(scheme, model.outward(self.truth)))
+            ]
         if scheme == "risk" and self.loss is not None:
-            costs = np.asarray(self.loss(model.outward(theta)[:, None], model.outward(self.truth)[:, None]))
+            costs = np.asarray(
+                self.loss(model.outward(theta)[:, None], model.outward(self.truth)[:, None])
+            )
             if costs.shape != (len(theta), len(self.truth), len(self.truth)):
-                raise InputError("loss must take rows of an estimate and of the truth, and sum over their last axis.")
+                raise InputError(
+                    "loss must take rows of an estimate and of the truth, and sum over their last axis."
+                )
             return assign(costs)
         if scheme in self.weights:
-            return quadratic_match(theta, self.truth if scheme == "risk" else sample.complete, self.weights[scheme]).permutations
+            return quadratic_match(
+                theta, self.truth if scheme == "risk" else sample.complete, self.weights[scheme]
+            ).permutations
         logs = model.coefficients(theta) @ sample.statistics()
-        if scheme == "allocation":  # the distance to the true allocations is linear in the probabilities
+        if (
+            scheme == "allocation"
+        ):  # the distance to the true allocations is linear in the probabilities
             logs = np.exp(logs - logs.max(axis=1, keepdims=True))
             logs /= logs.sum(axis=1, keepdims=True)
         members = (sample.z[:, None] == np.arange(len(self.truth))[:, None]).astype(np.float64)

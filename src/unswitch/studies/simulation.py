@@ -13,11 +13,11 @@ import numpy as np
 
 from unswitch import __version__
 from unswitch.core import threads
-from unswitch.core.errors import InputError, Seed, fraction, generator, positive_number, whole_number
+from unswitch.core.errors import InputError, Seed, fraction, positive_number, whole_number
 from unswitch.core.files import PathLike
 from unswitch.mixtures.mixture import Mixture
-from unswitch.studies.checkpoints import Checkpoints
-from unswitch.studies.execution import run_cells
+from unswitch.studies.checkpoints import Checkpoints, stored_seed
+from unswitch.studies.execution import run_cells, whole_seed
 from unswitch.studies.replicates import Cell
 from unswitch.studies.result import Study
 from unswitch.studies.schemes import LATENT, Labeller, scheme_names
@@ -29,7 +29,11 @@ _ALPHA_DRAWS = 10
 def _identity(value: Any) -> Any:
     """What tells one function or array from another, for checkpoints."""
     if value is None or not callable(value):
-        return None if value is None else hashlib.sha256(np.ascontiguousarray(value, float).tobytes()).hexdigest()[:16]
+        return (
+            None
+            if value is None
+            else hashlib.sha256(np.ascontiguousarray(value, float).tobytes()).hexdigest()[:16]
+        )
     inner = getattr(value, "func", value)
     try:
         source = inspect.getsource(inner if inspect.isroutine(inner) else type(inner))
@@ -42,7 +46,13 @@ def _identity(value: Any) -> Any:
 
 
 def _grid(truth: Any, n: Any) -> tuple[list[Mixture], list[int], dict[str, list[Any]]]:
-    truths = {0: truth} if not isinstance(truth, Iterable) else truth if isinstance(truth, Mapping) else dict(enumerate(truth))
+    truths = (
+        {0: truth}
+        if not isinstance(truth, Iterable)
+        else truth
+        if isinstance(truth, Mapping)
+        else dict(enumerate(truth))
+    )
     sizes = [whole_number("n", size) for size in (n if isinstance(n, Iterable) else [n])]
     if not truths or not all(isinstance(mixture, Mixture) for mixture in truths.values()):
         raise InputError("truth must be a Mixture, or a list or mapping of them.")
@@ -91,26 +101,68 @@ def study(
         executor: A `concurrent.futures` executor or a Dask client. By default, threads.
     """
     truths, sizes, grid = _grid(truth, n)
-    replicates, names, level = whole_number("replicates", replicates), scheme_names(schemes), fraction("level", level)
+    replicates, names, level = (
+        whole_number("replicates", replicates),
+        scheme_names(schemes),
+        fraction("level", level),
+    )
     if any(function is not None and not callable(function) for function in (fitter, loss)):
         raise InputError("fitter and loss must be functions.")
     cells = []
     for mixture, size in itertools.product(truths, sizes):
         design = mixture.design(x)
-        model = mixture.own_model(None if design is None else np.resize(design, (size, design.shape[1])))
-        tries = 4 * max(mixture.k // 2, 1) if starts is None else whole_number("starts", starts, 1 - from_truth)
-        options = (tries, from_truth, positive_number("tolerance", tolerance), _ALPHA_DRAWS * any(s in LATENT for s in names))
-        cells.append(Cell(mixture, size, Labeller.of(model, mixture.rows, size, weight, loss), names, fitter, *options))
+        model = mixture.own_model(
+            None if design is None else np.resize(design, (size, design.shape[1]))
+        )
+        tries = (
+            4 * max(mixture.k // 2, 1)
+            if starts is None
+            else whole_number("starts", starts, 1 - from_truth)
+        )
+        options = (
+            tries,
+            from_truth,
+            positive_number("tolerance", tolerance),
+            _ALPHA_DRAWS * any(s in LATENT for s in names),
+        )
+        cells.append(
+            Cell(
+                mixture,
+                size,
+                Labeller.of(model, mixture.rows, size, weight, loss),
+                names,
+                fitter,
+                *options,
+            )
+        )
 
     described = {
-        "truth": [{"family": m.family.name, **dataclasses.asdict(m.family), **m.parameters} for m in truths],
-        "n": sizes, "replicates": replicates, "schemes": names, "starts": [cell.starts for cell in cells],
-        "from_truth": from_truth, "tolerance": tolerance, "x": _identity(truths[0].design(x)),
-        "fitter": _identity(fitter), "weight": _identity(weight), "loss": _identity(loss),
+        "truth": [
+            {"family": m.family.name, **dataclasses.asdict(m.family), **m.parameters}
+            for m in truths
+        ],
+        "n": sizes,
+        "replicates": replicates,
+        "schemes": names,
+        "starts": [cell.starts for cell in cells],
+        "from_truth": from_truth,
+        "tolerance": tolerance,
+        "x": _identity(truths[0].design(x)),
+        "fitter": _identity(fitter),
+        "weight": _identity(weight),
+        "loss": _identity(loss),
     }
-    seed, store = int(generator(rng).integers(2**53)), None
-    if checkpoints is not None:
-        store = Checkpoints(checkpoints, described | {"seed": seed, "version": __version__}, any_seed=rng is None)
-        seed = store.seed
+    rng = stored_seed(checkpoints) if rng is None and checkpoints is not None else rng
+    described["seed"] = seed = whole_seed(rng)
+    store = (
+        None
+        if checkpoints is None
+        else Checkpoints(checkpoints, described | {"version": __version__})
+    )
     outcomes = run_cells(cells, replicates, seed, executor, store, progress)
-    return Study(outcomes, grid, level, {name: value for name, value in described.items() if value is not None} | {"level": level})
+    return Study(
+        outcomes,
+        grid,
+        level,
+        {name: value for name, value in described.items() if value is not None} | {"level": level},
+    )

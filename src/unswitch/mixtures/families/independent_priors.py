@@ -68,7 +68,13 @@ class _NormalMeans(Prior):
 
     @staticmethod
     def update(
-        stats: Array, constants: Array, hyper: Array, theta: Array, state: Array, rng: Any, random: bool
+        stats: Array,
+        constants: Array,
+        hyper: Array,
+        theta: Array,
+        state: Array,
+        rng: Any,
+        random: bool,
     ) -> None:
         """Variances given means, then means given variances, then the hidden scale.
 
@@ -109,7 +115,13 @@ class _NormalMeans(Prior):
         if len(hyper) == 4:
             return total + variances * shape * math.log(hyper[3]) - hyper[3] * precisions
         g, h, after = hyper[3], hyper[4], hyper[3] + variances * shape
-        return total + g * math.log(h) - math.lgamma(g) + math.lgamma(after) - after * math.log(h + precisions)
+        return (
+            total
+            + g * math.log(h)
+            - math.lgamma(g)
+            + math.lgamma(after)
+            - after * math.log(h + precisions)
+        )
 
     def log_update(
         self, model: Model, stats: Array, old: Array, state: Array, new: Array
@@ -117,14 +129,21 @@ class _NormalMeans(Prior):
         centre, spread, shape = model.hyper[:3]
         count, first, second = (stats[:, :, None, p] for p in range(3))  # (J, K, 1)
         means, variances = new[:, None, None, :, 1], new[:, None, None, :, 2]  # (S, 1, 1, K)
-        terms = on_arrays(_log_normal)(means, *on_arrays(_mean_given)(count, first, variances, centre, spread))
+        terms = on_arrays(_log_normal)(
+            means, *on_arrays(_mean_given)(count, first, variances, centre, spread)
+        )
         squares = on_arrays(_squares)(count, first, second, old[:, :, None, 1])
         rest = -model.log_component_prior(new, np.zeros((len(new), state.shape[1])))[:, None]
         if shared := model.data.constants[3]:
             count, squares = count.sum(axis=1, keepdims=True), squares.sum(axis=1, keepdims=True)
         after = shape + count / 2
         scale = (state[:, :, None] if self.hidden else model.hyper[3]) + squares / 2
-        spreads = after * np.log(scale) - gammaln(after) - (after + 1) * np.log(variances) - scale / variances
+        spreads = (
+            after * np.log(scale)
+            - gammaln(after)
+            - (after + 1) * np.log(variances)
+            - scale / variances
+        )
         return (terms, rest + spreads[..., 0, 0]) if shared else (terms + spreads, rest)
 
     def hidden_outward(self, model: Model, state: Array) -> Array:

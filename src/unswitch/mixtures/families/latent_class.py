@@ -35,7 +35,13 @@ class _ItemPrior(Prior):
 
     @staticmethod
     def update(
-        stats: Array, constants: Array, hyper: Array, theta: Array, state: Array, rng: Any, random: bool
+        stats: Array,
+        constants: Array,
+        hyper: Array,
+        theta: Array,
+        state: Array,
+        rng: Any,
+        random: bool,
     ) -> None:
         for k in range(len(theta)):
             for item in range(len(constants) - 1):
@@ -66,7 +72,9 @@ class _ItemPrior(Prior):
                 before = seen = 0.0
                 for level in range(constants[item], constants[item + 1]):
                     before, seen = before + hyper[level], seen + stats[k, 1 + level]
-                    total += math.lgamma(hyper[level] + stats[k, 1 + level]) - math.lgamma(hyper[level])
+                    total += math.lgamma(hyper[level] + stats[k, 1 + level]) - math.lgamma(
+                        hyper[level]
+                    )
                 total += math.lgamma(before) - math.lgamma(before + seen)
         return total
 
@@ -199,7 +207,11 @@ class Categorical(_Items):
         levels = np.array(self.levels())
         alike = all(list(answers) == list(self.categories[0]) for answers in self.categories)
         coords = {"item": self.items, "level": self.categories[0] if alike else range(levels.max())}
-        return [Parameter("probability", "simplex", coords, mask=np.arange(levels.max()) < levels[:, None])]
+        return [
+            Parameter(
+                "probability", "simplex", coords, mask=np.arange(levels.max()) < levels[:, None]
+            )
+        ]
 
     def for_data(self, y: Columns, x: Columns | None) -> Self:
         categories = self.categories or tuple(_answers(column) for _, column in y.frame.items())
@@ -219,16 +231,22 @@ class Categorical(_Items):
         y = y.in_order(self.items)
         if len(y.names) != len(self.categories):
             raise InputError(f"The data have {len(y.names)} items, not {len(self.categories)}.")
-        codes = np.column_stack([
-            column.astype(object).map({answer: code for code, answer in enumerate(answers)})
-            for (_, column), answers in zip(y.frame.items(), self.categories, strict=True)
-        ]).astype(float)
-        y.require(~np.isnan(codes) | y.frame.isna().to_numpy(), "It is none of the item's categories")
+        codes = np.column_stack(
+            [
+                column.astype(object).map({answer: code for code, answer in enumerate(answers)})
+                for (_, column), answers in zip(y.frame.items(), self.categories, strict=True)
+            ]
+        ).astype(float)
+        y.require(
+            ~np.isnan(codes) | y.frame.isna().to_numpy(), "It is none of the item's categories"
+        )
         return codes
 
     def decode(self, y: Array) -> Array:
         columns = zip(self.categories, y.T.astype(np.int64), strict=True)
-        return pd.DataFrame({i: np.array(answers)[codes] for i, (answers, codes) in enumerate(columns)}).to_numpy()
+        return pd.DataFrame(
+            {i: np.array(answers)[codes] for i, (answers, codes) in enumerate(columns)}
+        ).to_numpy()
 
 
 def _answers(column: pd.Series) -> tuple[Any, ...]:

@@ -57,13 +57,17 @@ class LinearFrame(Frame):
     def _products(self) -> Array:
         blocks, _, d = self.family.sizes()
         rows, columns = np.tril_indices(d)
-        return (self.scale.reshape(blocks, d)[:, rows] * self.scale.reshape(blocks, d)[:, columns]).ravel()
+        return (
+            self.scale.reshape(blocks, d)[:, rows] * self.scale.reshape(blocks, d)[:, columns]
+        ).ravel()
 
     def inward(self, theta: Array) -> Array:
         return self._map(theta, self.coefficients_inward, 1 / self._products())
 
     def outward(self, theta: Array) -> Array:
-        return self._map(theta, lambda b: self.whitener @ b * self.scale + self.centre, self._products())
+        return self._map(
+            theta, lambda b: self.whitener @ b * self.scale + self.centre, self._products()
+        )
 
     def _map(self, theta: Array, move: Callable[[Array], Array], factors: Array) -> Array:
         batch, size = theta.shape[:-1], self.centre.size
@@ -105,7 +109,9 @@ class Linear(Family):
         index = np.zeros((d, d), np.int64)
         index[np.tril_indices(d)] = np.arange(d * (d + 1) // 2)
         triangles = theta[..., size:].reshape(*batch, blocks, -1)
-        return theta[..., :size].reshape(*batch, blocks, p, d), triangles[..., np.maximum(index, index.T)]
+        return theta[..., :size].reshape(*batch, blocks, p, d), triangles[
+            ..., np.maximum(index, index.T)
+        ]
 
     def score(self, theta: Array, stats: Array) -> Array:
         _, p, d = self.sizes()
@@ -115,9 +121,15 @@ class Linear(Family):
         precision = 1 / covariance if d == 1 else np.linalg.inv(covariance)
         across = s[..., :p, p:] - product(s[..., :p, :p], b)
         residual = s[..., p:, p:] - product(s[..., p:, :p], b) - product(b.swapaxes(-1, -2), across)
-        spread = product(product(precision, residual), precision) - stats[..., :1, None, None] * precision
+        spread = (
+            product(product(precision, residual), precision)
+            - stats[..., :1, None, None] * precision
+        )
         rows, columns = np.tril_indices(d)
-        parts = product(across, precision), spread[..., rows, columns] * np.where(rows == columns, 0.5, 1)
+        parts = (
+            product(across, precision),
+            spread[..., rows, columns] * np.where(rows == columns, 0.5, 1),
+        )
         batch = spread.shape[:-3]
         return np.concatenate([part.reshape(*batch, -1) for part in parts], axis=-1)
 
@@ -128,7 +140,9 @@ class Linear(Family):
         for k in range(len(theta)):
             rows = np.flatnonzero(z == k)
             centre = b[k].ravel() if x is None else x[rows] @ b[k, 0]
-            y[rows] = centre + (noise[rows] * root[k].ravel() if d == 1 else noise[rows] @ root[k, 0].T)
+            y[rows] = centre + (
+                noise[rows] * root[k].ravel() if d == 1 else noise[rows] @ root[k, 0].T
+            )
         return y
 
     def simulate(self, theta: Array, z: Array, x: Array | None, rng: np.random.Generator) -> Array:
@@ -145,7 +159,10 @@ class Linear(Family):
         else:  # the trapezoidal rule, far enough out to reach the other components
             reach, count = (30, 8001) if x is None else (9, max(2**17 // len(x), 19))
             noise = np.tile(np.linspace(-reach, reach, count), 1 if x is None else len(x))[:, None]
-            weights, x = np.exp(-0.5 * noise[:, 0] ** 2), None if x is None else np.repeat(x, count, 0)
+            weights, x = (
+                np.exp(-0.5 * noise[:, 0] ** 2),
+                None if x is None else np.repeat(x, count, 0),
+            )
         y = self._from_noise(theta[None], np.zeros(len(noise), np.int64), x, noise)
         return y, x, weights / weights.sum()
 
@@ -164,12 +181,16 @@ class Linear(Family):
         if data.x is None:
             return LinearFrame(self, np.median(data.y, axis=0)[None], data.y.std(axis=0), whitener)
         centre = whitener @ ((data.x @ whitener).T @ data.y) / len(data)
-        return LinearFrame(self, centre, np.sqrt(np.mean((data.y - data.x @ centre) ** 2, 0)), whitener)
+        return LinearFrame(
+            self, centre, np.sqrt(np.mean((data.y - data.x @ centre) ** 2, 0)), whitener
+        )
 
     def check_fittable(self, data: Observations) -> None:
         for name, spread in zip(data.names, np.ptp(data.y, axis=0), strict=True):
             if spread == 0:
-                raise InputError(f"Column {name!r} is constant, so its variance is zero. Leave it out.")
+                raise InputError(
+                    f"Column {name!r} is constant, so its variance is zero. Leave it out."
+                )
             if not 1e-100 < spread < 1e100:
                 raise InputError(f"Column {name!r} spans {spread:g}. Change its units.")
 

@@ -71,7 +71,9 @@ def _factor(stats: Array, constants: Array, hyper: Array, block: int, a: Array) 
                 a[k, i, j] = stats[k, _position(constants, block, i, j)]
                 if len(hyper):
                     a[k, i, j] += hyper[at + i * m + j]
-            a[k, m, i] = 1e-200 if len(hyper) else RESOLUTION * abs(a[k, i, i]) + 1e-24 * stats[k, 0]
+            a[k, m, i] = (
+                1e-200 if len(hyper) else RESOLUTION * abs(a[k, i, i]) + 1e-24 * stats[k, 0]
+            )
         clear &= _eliminate(a, k, 0, p, m)
         if shared and k > 0:
             for i in range(p, m + 1):
@@ -151,7 +153,9 @@ def update(
 
 
 @inline
-def _update(stats: Array, constants: Array, hyper: Array, theta: Array, rng: Any, random: bool, a: Array) -> None:
+def _update(
+    stats: Array, constants: Array, hyper: Array, theta: Array, rng: Any, random: bool, a: Array
+) -> None:
     blocks, p, d, shared = constants[0], constants[1], constants[2], constants[3]
     components, m, root = len(stats), p + d, a[len(stats)]
     for block in range(blocks):
@@ -166,7 +170,9 @@ def _update(stats: Array, constants: Array, hyper: Array, theta: Array, rng: Any
                         noise = rng.standard_normal()
                         for i in range(d):
                             root[i, j] -= noise * root[i, c]
-                    square = 2 * rng.standard_gamma((df - j) / 2) if random else max(df - d - 1, 1.0)
+                    square = (
+                        2 * rng.standard_gamma((df - j) / 2) if random else max(df - d - 1, 1.0)
+                    )
                     for i in range(d):
                         root[i, j] /= math.sqrt(max(square, 1e-100))
             for i in range(p if random else 0):
@@ -276,5 +282,7 @@ def _log_marginal(stats: Array, constants: Array, hyper: Array, a: Array) -> flo
                 log_det = 0.0
                 for i in range(p, m):
                     log_det += 2 * math.log(a[k, i, i])
-                total += hyper[end + 2] - log_wishart_constant(hyper[end] + _count(stats, k, shared), d, log_det)
+                total += hyper[end + 2] - log_wishart_constant(
+                    hyper[end] + _count(stats, k, shared), d, log_det
+                )
     return total

@@ -41,7 +41,10 @@ class _Conjugate(Prior):
 
     def defaults(self, model: Model) -> dict[str, Any]:
         y, x = model.observations.y, model.observations.x
-        return {"mean": np.squeeze(y.mean(axis=0) if x is None else linear_frame(model).centre), "kappa": 0.01}
+        return {
+            "mean": np.squeeze(y.mean(axis=0) if x is None else linear_frame(model).centre),
+            "kappa": 0.01,
+        }
 
     def widened(self, factor: float) -> Self:
         return replace(self, kappa=self.kappa / factor)
@@ -50,7 +53,9 @@ class _Conjugate(Prior):
         frame = linear_frame(model)
         blocks, p, d = frame.family.sizes()
         if np.size(self.mean) not in (1, frame.centre.size):
-            raise InputError(f"The prior's mean needs {frame.centre.size} numbers, not {np.size(self.mean)}.")
+            raise InputError(
+                f"The prior's mean needs {frame.centre.size} numbers, not {np.size(self.mean)}."
+            )
         mean = frame.coefficients_inward(np.resize(self.mean, frame.centre.shape))
         df, scale = self.wishart(blocks * d)
         df, scale = df - (blocks - 1), scale / np.outer(frame.scale, frame.scale)
@@ -65,7 +70,11 @@ class _Conjugate(Prior):
             rows = np.hstack([np.eye(p), mean[:, own]])
             packed += [*(self.kappa * rows.T @ rows).ravel(), *scale[own, own].ravel(), df]
             packed += [0.5 * p * d * math.log(self.kappa / (2 * math.pi))]
-            packed += [on_arrays(linear_kernels.log_wishart_constant)(df, d, np.linalg.slogdet(scale[own, own])[1])]
+            packed += [
+                on_arrays(linear_kernels.log_wishart_constant)(
+                    df, d, np.linalg.slogdet(scale[own, own])[1]
+                )
+            ]
         return np.array(packed)
 
 
@@ -118,5 +127,7 @@ class NormalInverseWishart(_Conjugate):
                 f"The prior's scale must be a symmetric positive definite {columns}×{columns} matrix."
             )
         if self.df is None or self.df <= columns - 1:
-            raise InputError(f"The prior's df is {self.df}, which makes it improper. It must exceed {columns - 1}.")
+            raise InputError(
+                f"The prior's df is {self.df}, which makes it improper. It must exceed {columns - 1}."
+            )
         return self.df, scale

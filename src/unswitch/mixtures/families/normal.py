@@ -55,14 +55,20 @@ class MultivariateNormal(Linear):
     def __post_init__(self) -> None:
         if self.covariance not in (forms := ("full", "diagonal", "shared")):
             raise unknown("form of covariance", self.covariance, forms)
-        if len(self.columns) > (MAX_DIAGONAL_COLUMNS if self.covariance == "diagonal" else MAX_FULL_COLUMNS):
+        if len(self.columns) > (
+            MAX_DIAGONAL_COLUMNS if self.covariance == "diagonal" else MAX_FULL_COLUMNS
+        ):
             raise LimitError(
                 f"The data have {len(self.columns)} columns. The limit is {MAX_FULL_COLUMNS}, or "
                 f"{MAX_DIAGONAL_COLUMNS} with covariance='diagonal'. Is each row one observation?"
             )
 
     def sizes(self) -> tuple[int, int, int]:
-        return (len(self.columns), 1, 1) if self.covariance == "diagonal" else (1, 1, len(self.columns))
+        return (
+            (len(self.columns), 1, 1)
+            if self.covariance == "diagonal"
+            else (1, 1, len(self.columns))
+        )
 
     def is_shared(self) -> bool:
         return self.covariance == "shared"
@@ -90,7 +96,10 @@ class MultivariateNormal(Linear):
 
     def check_fittable(self, data: Observations) -> None:
         super().check_fittable(data)
-        if self.covariance != "diagonal" and (j := dependent_column(data.y - data.y.mean(0))) is not None:
+        if (
+            self.covariance != "diagonal"
+            and (j := dependent_column(data.y - data.y.mean(0))) is not None
+        ):
             raise InputError(
                 f"In these {len(data)} rows, column {self.columns[j]!r} is a linear combination of "
                 "those before it. Leave it out, or use covariance='diagonal'."
@@ -114,7 +123,9 @@ class Regression(Linear):
 
     def __post_init__(self) -> None:
         if len(self.terms) > MAX_FULL_COLUMNS:
-            raise LimitError(f"There are {len(self.terms)} covariates, and the limit is {MAX_FULL_COLUMNS}.")
+            raise LimitError(
+                f"There are {len(self.terms)} covariates, and the limit is {MAX_FULL_COLUMNS}."
+            )
 
     def sizes(self) -> tuple[int, int, int]:
         return 1, len(self.terms), 1
@@ -145,10 +156,14 @@ class Regression(Linear):
 
     def design(self, x: Columns) -> Array:
         values = x.in_order(self.terms[self.intercept :]).numbers()
-        if self.intercept and not (values.shape[1] == len(self.terms) and (values[:, 0] == 1).all()):
+        if self.intercept and not (
+            values.shape[1] == len(self.terms) and (values[:, 0] == 1).all()
+        ):
             values = np.hstack([np.ones((len(values), 1)), values])
         if values.shape[1] != len(self.terms):
-            raise InputError(f"x must have {len(self.terms) - self.intercept} columns, not {len(x.names)}.")
+            raise InputError(
+                f"x must have {len(self.terms) - self.intercept} columns, not {len(x.names)}."
+            )
         return values
 
     def check_fittable(self, data: Observations) -> None:

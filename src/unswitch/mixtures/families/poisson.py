@@ -34,7 +34,13 @@ class Gamma(Prior):
 
     @staticmethod
     def update(
-        stats: Array, constants: Array, hyper: Array, theta: Array, state: Array, rng: Any, random: bool
+        stats: Array,
+        constants: Array,
+        hyper: Array,
+        theta: Array,
+        state: Array,
+        rng: Any,
+        random: bool,
     ) -> None:
         for k in range(len(theta)):
             shape = hyper[0] + stats[k, 1]
@@ -81,7 +87,9 @@ class Poisson(Family):
 
     def check_fittable(self, data: Observations) -> None:
         if not data.y.any():
-            raise InputError(f"Column {data.names[0]!r} is constant at 0, so no rate can be estimated.")
+            raise InputError(
+                f"Column {data.names[0]!r} is constant at 0, so no rate can be estimated."
+            )
 
     def log_base(self, y: Array) -> Array:
         return -gammaln(y[:, 0] + 1)
@@ -108,6 +116,8 @@ class Poisson(Family):
 
     def nodes(self, theta: Array, x: Array | None) -> tuple[Array, None, Array]:
         rate, reach = theta[0], 40 * math.sqrt(theta[0]) + 40
-        counts = np.arange(max(int(rate - reach), 0), rate + reach, max(int(reach / 2000), 1), float)
+        counts = np.arange(
+            max(int(rate - reach), 0), rate + reach, max(int(reach / 2000), 1), float
+        )
         weights = np.exp(xlogy(counts, rate) - rate - gammaln(counts + 1))
         return counts[:, None], None, weights / weights.sum()

@@ -1,0 +1,3 @@
+from unswitch.cli import main
+
+main()

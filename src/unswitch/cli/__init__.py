@@ -1,0 +1,40 @@
+"""The command line. Commands import what they compute with only when they run."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from unswitch import __version__
+from unswitch.cli import draws, models, studies
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    draws.relabel,
+    models.fit,
+    models.sample,
+    models.evidence,
+    studies.study,
+    studies.bootstrap,
+    studies.align,
+):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Inference in mixture models, whose components have no labels of their own."""
+    if version:
+        print(f"unswitch {__version__}")
+
+
+def main() -> None:
+    app(prog_name="unswitch")

@@ -1,0 +1,97 @@
+"""`unswitch relabel`."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import unswitch
+from unswitch.cli import arguments as a
+from unswitch.cli.output import command
+
+_Repeated = list[str] | None
+
+
+def relabel(
+    files: Annotated[list[Path], Argument(help="netCDF, CmdStan CSV, CODA, or tables of draws.")],
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Write the draws, as .nc or .csv.")
+    ] = None,
+    method: Annotated[
+        str,
+        Option(
+            help="bayes, order, pivot, stephens, ecr, ecr_iterative_1, ecr_iterative_2, data_based, probabilistic, latent, modes, point_process, point_set or density; or all, to compare them."
+        ),
+    ] = "bayes",
+    components: a.Components = None,
+    labels: Annotated[
+        _Repeated,
+        Option(metavar="NAME:BASE", help="A variable that holds labels, as in z:1, or none."),
+    ] = None,
+    logits: Annotated[
+        _Repeated,
+        Option(metavar="NAME:CLASS", help="Logits against a reference class, counted from 0."),
+    ] = None,
+    sticks: Annotated[_Repeated, Option(metavar="NAME", help="Stick-breaking fractions.")] = None,
+    circular: Annotated[_Repeated, Option(metavar="NAME[:PERIOD]", help="An angle.")] = None,
+    by: Annotated[_Repeated, Option(metavar="NAME", help="For order: what to sort by.")] = None,
+    reference: Annotated[
+        _Repeated,
+        Option(
+            metavar="NAME=VALUES",
+            help="For pivot: values to match, as in mu=[0,5]. For all: the truth.",
+        ),
+    ] = None,
+    distance: Annotated[str | None, Option(help="For pivot: scaled or raw.")] = None,
+    probabilities: Annotated[
+        str | None, Option(metavar="NAME", help="The variable of classification probabilities.")
+    ] = None,
+    family: Annotated[
+        str | None, Option(help="The built-in family, for rules that need the model.")
+    ] = None,
+    parameters: Annotated[
+        _Repeated,
+        Option(
+            metavar="PARAMETER=NAME,...", help="Its variables, as in weight=w,mean=mu,sd=sigma."
+        ),
+    ] = None,
+    prior: a.Prior = None,
+    data: Annotated[Path | None, Option(help="The observations, for rules that need them.")] = None,
+    columns: a.Columns = None,
+    x: a.Covariates = None,
+    decimal: a.Decimal = None,
+    as_json: a.Json = False,
+    report: a.Report = None,
+) -> None:
+    """Undo label switching in MCMC draws, and say whether the chains then agree."""
+    with command("relabel", [*files, data], as_json, report, output) as run:
+        options = {
+            "components": a.pairs(components),
+            "labels": a.pairs(labels),
+            "logits": a.pairs(logits, 0),
+            "sticks": a.names(sticks),
+            "circular": a.pairs(circular, 2 * math.pi),
+            "by": by,
+            "distance": distance,
+            "probabilities": probabilities,
+            "family": family,
+            "parameters": a.pairs(parameters),
+            "prior": a.pairs(prior),
+            "data": data,
+            **a.reading(columns, x, decimal),
+        }
+        if method.lower() == "all":
+            if output:
+                raise unswitch.InputError(
+                    "--method all compares rules and writes no draws. Choose one method for -o."
+                )
+            compared = unswitch.compare_rules(files, truth=a.pairs(reference), **options)
+            run.protect(next(iter(compared.results.values())).source.paths)
+            run.show(compared)
+            return
+        result = unswitch.relabel(files, method=method, reference=a.pairs(reference), **options)
+        run.protect(result.source.paths)
+        if output:
+            result.save(output)
+        run.show(result)

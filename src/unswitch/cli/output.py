@@ -1,0 +1,135 @@
+"""What every command does around its work: check the outputs first, then print, report, or fail with one message."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+import secrets
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from unswitch.core.result import Result
+
+
+def say(message: object) -> None:
+    print(message, file=sys.stderr)
+
+
+def as_options(message: str) -> str:
+    """A message's Python arguments, such as components={'mu': 0}, in the command line's spelling."""
+
+    def spelled(found: re.Match[str]) -> str:
+        entries = re.findall(r"'([^']+)'(?:: (\([^)]*\)|-?\d+))?", found[2])
+        values = [
+            name + (":" + re.sub(r"[() ]", "", axes) if axes else "") for name, axes in entries
+        ] or ["none"]
+        return " ".join(f"--{found[1]} {value}" for value in values) + " ..." * ("..." in found[2])
+
+    message = re.sub(
+        r"\b(components|labels|logits|sticks)=(\{(?:[^{}]|\{k\})*\}|\[[^\]]*\])", spelled, message
+    )
+    return re.sub(r"\b(family|method|covariance)='(\w+)'", r"--\1 \2", message)
+
+
+@dataclass
+class Run:
+    """One command's outputs and settings."""
+
+    title: str
+    as_json: bool
+    report: Path | None
+    output: Path | None
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    def protect(self, inputs: Sequence[Any]) -> None:
+        """Refuse outputs that cannot be written, or that are inputs."""
+        from unswitch.core.errors import InputError
+        from unswitch.core.files import check_output
+
+        paths = [
+            check_output(path, filter(None, inputs)).resolve()
+            for path in (self.report, self.output)
+            if path
+        ]
+        if len(set(paths)) < len(paths):
+            raise InputError("The output and the report need different names.")
+        if self.output:
+            from unswitch.draws.writing import is_csv
+
+            is_csv(self.output)
+
+    def seed(self, given: int | None) -> int:
+        self.settings["seed"] = seed = secrets.randbelow(10**9) if given is None else given
+        if given is None:
+            say(f"Using --seed {seed}.")
+        return seed
+
+    def show(self, result: Result) -> None:
+        if self.output:
+            say(f"Wrote {self.output}.")
+        if self.report:
+            from unswitch.report.page import write_report
+
+            write_report(result, self.report, f"unswitch {self.title}", self.settings)
+            say(f"Wrote {self.report}.")
+        if self.as_json:
+            from unswitch.core.result import plain
+
+            facts = result.to_dict()
+            print(
+                json.dumps(
+                    facts | {"settings": facts["settings"] | plain(self.settings)}, allow_nan=False
+                )
+            )
+        else:
+            print(repr(result).encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
+
+
+def _announce_compiling() -> Any:
+    from numba.core import event
+
+    class Once(event.Listener):
+        said = False
+
+        def on_start(self, _: Any) -> None:
+            if not self.said:
+                say("Compiling the kernels that this needs. It happens once.")
+            self.said = True
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    return event.install_listener("numba:compile", Once())
+
+
+@contextlib.contextmanager
+def command(
+    title: str,
+    inputs: Sequence[Any],
+    as_json: bool,
+    report: Path | None,
+    output: Path | None = None,
+) -> Iterator[Run]:
+    """Bad input exits with 2, and Ctrl-C with 130."""
+    from unswitch.core.errors import InputError
+
+    run = Run(title, as_json, report, output, {"input": [str(path) for path in inputs if path]})
+    try:
+        with warnings.catch_warnings(), _announce_compiling():
+            warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+            run.protect(inputs)
+            yield run
+    except InputError as error:
+        say(f"Error: {as_options(str(error))}")
+        raise typer.Exit(2) from None
+    except KeyboardInterrupt:
+        say("Stopped.")
+        raise typer.Exit(130) from None

@@ -1,0 +1,170 @@
+"""`unswitch study`, `bootstrap` and `align`."""
+
+import contextlib
+import shutil
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import unswitch
+from unswitch.cli import arguments as a
+from unswitch.cli.output import command, say
+
+
+def _executor(address: str | None) -> Any:
+    """A context that gives a Dask client, or None."""
+    if address is None:
+        return contextlib.nullcontext()
+    try:
+        from distributed import Client
+
+        return Client(address, timeout=10)
+    except ImportError:
+        raise unswitch.InputError(
+            "--scheduler needs Dask. Install unswitch with its 'dask' extra."
+        ) from None
+    except (OSError, ValueError) as error:
+        raise unswitch.InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from None
+
+
+def study(
+    design: Annotated[
+        Path, Argument(help="A TOML file with n, replicates, schemes, seed and [truth].")
+    ],
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output", "-o", help="Write every replicate to NAME.nc and the summary to NAME.csv."
+        ),
+    ] = None,
+    checkpoints: Annotated[
+        Path | None,
+        Option(
+            metavar="FOLDER",
+            help="Keep finished work here. By default a folder beside the output, or the design, until the run ends.",
+        ),
+    ] = None,
+    scheduler: a.Scheduler = None,
+    seed: a.Seed = None,
+    as_json: a.Json = False,
+    report: a.Report = None,
+) -> None:
+    """Run a simulation study. Run it again to resume after an interruption."""
+    output = output and (output if output.suffix else output.with_suffix(".nc"))
+    with command("study", [design], as_json, report, output) as run:
+        from unswitch.core.files import check_output
+        from unswitch.studies.checkpoints import stored_seed
+        from unswitch.studies.design import read_design
+
+        arguments = read_design(design)
+        run.protect(inputs := [design, arguments.get("x")])
+        paths = (
+            [
+                check_output(output.with_suffix(suffix), filter(None, inputs))
+                for suffix in (".nc", ".csv")
+            ]
+            if output
+            else []
+        )
+        folder = checkpoints or Path(f"{output or design}.checkpoints")
+        seed = next(
+            (s for s in (seed, arguments.pop("rng"), stored_seed(folder)) if s is not None), None
+        )
+        with _executor(scheduler) as executor:
+            result = unswitch.study(
+                **arguments, checkpoints=folder, executor=executor, rng=run.seed(seed)
+            )
+        for path in paths:
+            result.save(path)
+            if path != output:
+                say(f"Wrote {path}.")
+        run.show(result)
+        if checkpoints is None:
+            shutil.rmtree(folder)
+
+
+def bootstrap(
+    data: a.Data,
+    k: a.K,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", help="Write every replicate as .nc, or the summary as .csv."),
+    ] = None,
+    family: a.Family = "normal",
+    columns: a.Columns = None,
+    x: a.Covariates = None,
+    shared_variance: a.SharedVariance = False,
+    covariance: a.Covariance = None,
+    replicates: int = 1000,
+    kind: Annotated[str, Option(help="nonparametric or parametric.")] = "nonparametric",
+    schemes: a.Schemes = None,
+    level: Annotated[float, Option(help="The intervals' level.")] = 0.95,
+    scheduler: a.Scheduler = None,
+    decimal: a.Decimal = None,
+    seed: a.Seed = None,
+    as_json: a.Json = False,
+    report: a.Report = None,
+) -> None:
+    """Fit a mixture, and bootstrap it with risk-based labels."""
+    with command("bootstrap", [data], as_json, report, output) as run:
+        rng = run.seed(seed)
+        fitted = unswitch.fit(
+            data,
+            k,
+            a.family_of(family, shared_variance, covariance),
+            rng=rng,
+            **a.reading(columns, x, decimal),
+        )
+        with _executor(scheduler) as executor:
+            result = unswitch.bootstrap(
+                fitted,
+                replicates,
+                a.names(schemes) or "risk",
+                kind=kind,
+                level=level,
+                executor=executor,
+                rng=rng,
+            )
+        if output:
+            result.save(output)
+        run.show(result)
+
+
+def align(
+    table: Annotated[
+        Path,
+        Argument(
+            help="A CSV file with a row for each replicate, and columns such as mean[1] or mean1."
+        ),
+    ],
+    to: Annotated[
+        str | None,
+        Option(
+            metavar="REFERENCE",
+            help="A one-row table, or values such as mean=[0,5]. By default, each other.",
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Write the aligned table as .csv.")
+    ] = None,
+    components: a.Components = None,
+    decimal: a.Decimal = None,
+    as_json: a.Json = False,
+    report: a.Report = None,
+) -> None:
+    """Put the components of estimates made elsewhere in one order."""
+    given = to is not None and "=" in to and not Path(to).exists()
+    with command("align", [table, None if given else to], as_json, report, output) as run:
+        from unswitch.core.files import write_csv
+        from unswitch.draws.writing import is_csv
+        from unswitch.studies.alignment import alignment
+
+        if output and not is_csv(output):
+            raise unswitch.InputError(f"The aligned table is written as CSV. End {output} in .csv.")
+        result = alignment(
+            table, a.pairs([to]) if to and given else to, a.pairs(components), decimal
+        )
+        if output:
+            write_csv(result.estimates, output)
+        run.show(result)
