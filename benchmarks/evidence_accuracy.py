@@ -1,4 +1,5 @@
-"""The default evidence against exact, reference and published values, and on cases with no reference.
+"""The default evidence against exact, reference and published values, and on cases with no
+reference.
 
 python benchmarks/evidence_accuracy.py [reference] [published] [unseen] [estimators]
 """
@@ -41,13 +42,16 @@ def reference():
     print("worst entry's RMSE", by_entry.groupby("data").max().round(3).to_dict())
     for name, part in (("all", runs), ("not exact", runs[~runs["exact"]])):
         print(
-            f"{name}: {len(part)} runs, {part['reliable'].mean():.1%} reliable, RMSE {np.sqrt(np.mean(part['error'] ** 2)):.3f}, "
-            f"mean error {part['error'].mean():+.3f}, {(part['z'] <= 2).mean():.1%} within 2 se, largest {part['z'].max():.1f} se"
+            f"{name}: {len(part)} runs, {part['reliable'].mean():.1%} reliable, RMSE "
+            f"{np.sqrt(np.mean(part['error'] ** 2)):.3f}, mean error {part['error'].mean():+.3f}, "
+            f"{(part['z'] <= 2).mean():.1%} within 2 se, largest {part['z'].max():.1f} se"
         )
 
 
 def published():
-    """Neal's values, and those under Richardson and Green's prior; see tests/data/evidence/README.md."""
+    """Neal's values, and those under Richardson and Green's prior; see
+    tests/data/evidence/README.md.
+    """
 
     def show(name, found, value, se):
         z = (found.log_evidence - value) / np.hypot(found.se, se)
@@ -83,12 +87,15 @@ def published():
     table = us.choose_k(GALAXY, range(1, 31), prior=prior, sensitivity=False, rng=0).summary()
     gaps = table["posterior"].loc[3:10] - [0.061, 0.128, 0.182, 0.199, 0.160, 0.109, 0.071, 0.040]
     print(
-        f"posterior of K: largest gap {gaps.abs().max():.3f}, all reliable: {table['reliable'].all()}"
+        f"posterior of K: largest gap {gaps.abs().max():.3f}, all reliable: "
+        f"{table['reliable'].all()}"
     )
 
 
 def unseen():
-    """Six seeds on other families and sizes: does the spread between seeds match the stated error?"""
+    """Six seeds on other families and sizes: does the spread between seeds match the
+    stated error?
+    """
     rng = np.random.default_rng(7)
 
     def blobs(n, d, k, gap):
@@ -129,12 +136,15 @@ def unseen():
             )
             stated = np.sqrt(np.mean([run.se**2 for run in sound])) if sound else np.nan
             print(
-                f"{name}, K={k}: {len(sound)} of 6 reliable, spread {spread:.3f}, stated {stated:.3f}, {(time.perf_counter() - began) / 6:.1f} s"
+                f"{name}, K={k}: {len(sound)} of 6 reliable, spread {spread:.3f}, stated "
+                f"{stated:.3f}, {(time.perf_counter() - began) / 6:.1f} s"
             )
 
 
 def estimators():
-    """Each named estimator's error on the galaxy data by K, and its time with the check, over five seeds."""
+    """Each named estimator's error on the galaxy data by K, and its time with the check, over five
+    seeds.
+    """
     case = next(case for case in CASES if case["data"] == "galaxy.csv")
     for method in ("auto", *ESTIMATORS):
         cells = []

@@ -187,7 +187,7 @@ def overlap_freely(rng):
 
 
 def two_of_three_overlap_freely(rng):
-    draws = mixture(rng) | {"mu": [0, 3, 30] + noise(rng, 3)}
+    draws = mixture(rng) | {"mu": np.array([0, 3, 30]) + noise(rng, 3)}
     return switched(draws, np.column_stack([free(rng, 2), np.full(C * N, 2)]))
 
 

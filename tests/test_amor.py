@@ -20,7 +20,9 @@ def z_score(values, expected):
 
 @functools.cache
 def symmetrised(mean, covariance):
-    """A Gaussian on K numbers, averaged over their permutations, and two exact label-free expectations."""
+    """A Gaussian on K numbers, averaged over their permutations, and two exact label-free
+    expectations.
+    """
     mean, covariance = np.array(mean, float), np.array(covariance, float)
     precision, perms = (
         np.linalg.inv(covariance),
@@ -84,7 +86,9 @@ def test_python_and_compiled_densities_give_the_same_draws():
 def test_bounds_simplexes_and_shared_parameters():
     @numba.njit
     def log_density(theta, shared):
-        """Dirichlet(3) weights, Beta(2, 5) and Gamma(4) columns, and a shared Gamma(2) on the negative side."""
+        """Dirichlet(3) weights, Beta(2, 5) and Gamma(4) columns, and a shared Gamma(2) on the
+        negative side.
+        """
         own = (
             2 * np.log(theta[:, 0])
             + np.log(theta[:, 1])

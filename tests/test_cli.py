@@ -246,11 +246,14 @@ def test_help_imports_nothing_heavy():
     ],
 )
 def test_ctrl_c_stops_the_work_and_leaves_no_file(quick, long, folder):
-    """The child runs the command once to load everything, says so, and starts a run that would never end."""
+    """The child runs the command once to load everything, says so, and starts a run that would
+    never end.
+    """
     code = (
-        "import os, signal, sys; from unswitch.cli import app; signal.signal(signal.SIGINT, signal.default_int_handler);"
-        f"app({list(map(str, quick))}, standalone_mode=False); [os.remove(f) for f in os.listdir() if 'out' in f];"
-        f"print('ready', flush=True); app({list(map(str, quick + long))})"
+        "import os, signal, sys; from unswitch.cli import app; signal.signal(signal.SIGINT, "
+        f"signal.default_int_handler);app({list(map(str, quick))}, standalone_mode=False); "
+        "[os.remove(f) for f in os.listdir() if 'out' in f];print('ready', flush=True); "
+        f"app({list(map(str, quick + long))})"
     )
     with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True) as child:
         try:

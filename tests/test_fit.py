@@ -47,7 +47,7 @@ def test_units_and_offsets_change_nothing(scale, offset):
 
 
 def test_covariates_with_a_large_offset():
-    mixture, y, _, x = simulated("regression", 400)
+    _, y, _, x = simulated("regression", 400)
     plain, moved = (us.fit(y, 2, "regression", x=x + shift, rng=0) for shift in (0, 1e7))
     assert moved.log_likelihood == pytest.approx(plain.log_likelihood, abs=1e-4)
     slopes = [np.sort(f.standard_errors()["coefficient"][:, 1]) for f in (plain, moved)]

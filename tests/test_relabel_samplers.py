@@ -125,9 +125,7 @@ def test_the_container_that_came_in_comes_back():
     ):
         draws = us.relabel(container).draws
         assert type(draws) is type(container)
-        assert (
-            np.asarray((draws["posterior"] if "posterior" in draws else draws)["sigma"]) == expected
-        ).all()
+        assert (np.asarray(getattr(draws, "posterior", draws)["sigma"]) == expected).all()
     assert tree.identical(kept)
     turned = us.relabel(dataset.transpose("component", "draw", "feature", "chain")).draws
     assert turned["sigma"].dims == ("component", "draw", "feature", "chain")

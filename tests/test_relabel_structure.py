@@ -115,7 +115,7 @@ def test_chains_that_differ_only_in_spread_disagree(rng):
 
 
 def test_components_that_cannot_be_told_apart_are_named(rng):
-    draws = switched({"mu": [0, 0, 20] + noise(rng, 3)}, free(rng, 3))[0]
+    draws = switched({"mu": np.array([0, 0, 20]) + noise(rng, 3)}, free(rng, 3))[0]
     assert us.relabel(draws).confusable == [(0, 1)]
 
 

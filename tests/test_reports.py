@@ -66,7 +66,10 @@ def test_names_stay_text_in_a_notebook():
 @pytest.mark.parametrize(("k", "name"), [(2, HOSTILE), (15, "mu")])
 def test_the_report_in_a_browser(k, name, tmp_path):
     write_report(relabelled(k, name), page := tmp_path / "report.html", "a report", {"note": name})
-    quiet = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+    quiet = (
+        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+        "--disable-component-update --disable-sync"
+    )
     root = ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     browser = [
         shutil.which("chromium"),

@@ -42,14 +42,16 @@ Prior = Annotated[
     list[str] | None,
     Option(
         metavar="FIELD=VALUE,...",
-        help="Fields of the prior, as in alpha=4,kappa=0.1, or JSON. kind=RichardsonGreen picks another prior.",
+        help="Fields of the prior, as in alpha=4,kappa=0.1, or JSON. kind=RichardsonGreen picks "
+        "another prior.",
     ),
 ]
 Components = Annotated[
     list[str] | None,
     Option(
         metavar="NAME[:AXES]",
-        help="A variable with its component axes (mu:0, trans:0,1), a dimension, a pattern (sigma{k}), or none. Repeat for each.",
+        help="A variable with its component axes (mu:0, trans:0,1), a dimension, a pattern "
+        "(sigma{k}), or none. Repeat for each.",
     ),
 ]
 Schemes = Annotated[
@@ -80,7 +82,9 @@ def _value(text: str) -> Any:
 
 
 def pairs(values: list[str] | None, default: Any = None) -> dict[str, Any] | None:
-    """name:value or name=value, repeated or comma-separated, or JSON, as a mapping. "none" is an empty one."""
+    """name:value or name=value, repeated or comma-separated, or JSON, as a mapping. "none" is an
+    empty one.
+    """
     if not values:
         return None
     found: dict[str, Any] = {}

@@ -21,7 +21,9 @@ def relabel(
     method: Annotated[
         str,
         Option(
-            help="bayes, order, pivot, stephens, ecr, ecr_iterative_1, ecr_iterative_2, data_based, probabilistic, latent, modes, point_process, point_set or density; or all, to compare them."
+            help="bayes, order, pivot, stephens, ecr, ecr_iterative_1, ecr_iterative_2, "
+            "data_based, probabilistic, latent, modes, point_process, point_set or density; "
+            "or all, to compare them."
         ),
     ] = "bayes",
     components: a.Components = None,

@@ -104,7 +104,8 @@ def evidence(
     method: Annotated[
         str,
         Option(
-            help="auto, exact, sequential, dual, pruned_dual, bridge, importance, chib or symmetrised_chib."
+            help="auto, exact, sequential, dual, pruned_dual, bridge, importance, chib or "
+            "symmetrised_chib."
         ),
     ] = "auto",
     precision: Annotated[float, Option(help="The standard error to reach.")] = 0.05,

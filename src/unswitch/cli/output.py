@@ -1,4 +1,6 @@
-"""What every command does around its work: check the outputs first, then print, report, or fail with one message."""
+"""What every command does around its work: check the outputs first, then print, report, or fail
+with one message.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +26,9 @@ def say(message: object) -> None:
 
 
 def as_options(message: str) -> str:
-    """A message's Python arguments, such as components={'mu': 0}, in the command line's spelling."""
+    """A message's Python arguments, such as components={'mu': 0}, in the command
+    line's spelling.
+    """
 
     def spelled(found: re.Match[str]) -> str:
         entries = re.findall(r"'([^']+)'(?:: (\([^)]*\)|-?\d+))?", found[2])

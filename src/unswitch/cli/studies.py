@@ -42,7 +42,8 @@ def study(
         Path | None,
         Option(
             metavar="FOLDER",
-            help="Keep finished work here. By default a folder beside the output, or the design, until the run ends.",
+            help="Keep finished work here. By default a folder beside the output, or the design, "
+            "until the run ends.",
         ),
     ] = None,
     scheduler: a.Scheduler = None,

@@ -46,7 +46,9 @@ def kernel(function: F) -> F:
 
 
 def lean(function: F) -> F:
-    """A kernel that makes no array, and so needs no reference counts, which dominate short calls."""
+    """A kernel that makes no array, and so needs no reference counts, which dominate
+    short calls.
+    """
     return cast(F, _compile(numba.njit, function, nogil=True, _nrt=False))
 
 

@@ -23,7 +23,7 @@ def number(value: Any) -> str:
         return "-"
     if not isinstance(value, float | np.floating):
         return str(value)
-    return f"{value:.2f}" if 100 <= abs(value) < 1e13 else f"{value:#.4g}"
+    return f"{value:.2f}" if 100 <= abs(float(value)) < 1e13 else f"{value:#.4g}"
 
 
 def formatted(table: pd.DataFrame, rows: int) -> pd.DataFrame:

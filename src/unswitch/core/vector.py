@@ -49,7 +49,9 @@ def log(x: float) -> float:
 
 @inline
 def copy_into(target: Array, source: Array) -> None:
-    """target[:] = source for small matrices, which Numba's own assignment is slow to compile and run."""
+    """target[:] = source for small matrices, which Numba's own assignment is slow to compile and
+    run.
+    """
     for i in range(target.shape[0]):
         for j in range(target.shape[1]):
             target[i, j] = source[i, j]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -50,7 +50,7 @@ def split_name(column: str) -> tuple[str, tuple[int | str, ...]]:
     return found[1], tuple(int(part) if part.isdecimal() else part for part in parts)
 
 
-def entry_names(name: str, coordinates: Sequence[Sequence[Any]]) -> list[str]:
+def entry_names(name: str, coordinates: Sequence[Iterable[Any]]) -> list[str]:
     """The names of a variable's entries in row-major order, such as mu[1,2]."""
     if not coordinates:
         return [name]
@@ -137,7 +137,9 @@ def build_tree(chains: list[Chain], notes: list[str]) -> xr.DataTree:
 
 
 def flatten(datasets: Mapping[str, xr.Dataset]) -> pd.DataFrame:
-    """A row for each draw. The statistics of the sampler and the relabelling end in two underscores."""
+    """A row for each draw. The statistics of the sampler and the relabelling end in two
+    underscores.
+    """
     posterior = datasets["posterior"]
     chain, draw = np.meshgrid(posterior["chain"], posterior["draw"], indexing="ij")
     blocks = [pd.DataFrame({"chain": chain.ravel(), "draw": draw.ravel()})]

@@ -97,7 +97,7 @@ class Draws:
 
 
 def _from_arrays(arrays: Mapping[Any, Any]) -> xr.Dataset:
-    variables = {}
+    variables: dict[str, xr.Variable] = {}
     for name, value in arrays.items():
         try:
             array = np.asarray(value)
@@ -114,8 +114,8 @@ def _from_arrays(arrays: Mapping[Any, Any]) -> xr.Dataset:
         if first is not None and array.shape[:2] != variables[first].shape[:2]:
             raise InputError(
                 f"{name!r} has (chain, draw) = {array.shape[:2]}, and {first!r} has "
-                f"{variables[first].shape[:2]}. Every variable needs the same chains and draws first "
-                "(in NumPyro, get_samples(group_by_chain=True))."
+                f"{variables[first].shape[:2]}. Every variable needs the same chains and draws "
+                "first (in NumPyro, get_samples(group_by_chain=True))."
             )
         dims = [*SAMPLE_DIMS, *(f"{name}_dim_{axis}" for axis in range(array.ndim - 2))]
         variables[name] = xr.Variable(dims, array)

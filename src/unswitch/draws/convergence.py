@@ -16,7 +16,8 @@ LEAST_DRAWS = 4
 
 
 def half_chain_moments(values: Array, chains: int) -> Array:
-    """(5, chain, half, M) for values (S, M): means and variances of u and |u|, and u's autocovariance.
+    """(5, chain, half, M) for values (S, M): means and variances of u and |u|, and u's
+    autocovariance.
 
     u = (x − median) / (spread + |x − median|) is bounded like a rank, and needs no sort.
     """

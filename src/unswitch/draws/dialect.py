@@ -73,7 +73,7 @@ def _header(rows: list[list[str]], numbers: list[int], width: int, name: str) ->
             return not row[0] or (len(row) == 1 and _counted(rows))
         return filled >= max(width - 1, 1)
 
-    texts = []
+    texts: list[int] = []
     for position, row in enumerate(rows):
         if _has_value(row) and len(row) >= width - 1 and (texts or full(row)):
             break
@@ -119,17 +119,20 @@ def detect(lines: list[str], numbers: list[int], name: str, decimal: str | None)
 
     header = _header(rows, numbers, width, name)
     first = next((p for p, row in enumerate(rows) if _has_value(row)), 0)
-    if header is None and [f for f in rows[first] if f] == [
-        str(i) for i in range(width - (not rows[first][0]))
-    ]:
-        # pandas names the columns of an array 0, 1, 2
-        if width > 2 or not rows[first][0] or any("." in line for line in body):
-            if width == 1:
-                raise AmbiguousError(
-                    f"{name}: the 0 on line {numbers[first]} may be a value or a column name. "
-                    "Put a name in words on the first line."
-                )
-            header = first
+    # pandas names the columns of an array 0, 1, 2
+    has_index = not rows[first][0]
+    numbered = rows[first][has_index:] == [str(i) for i in range(width - has_index)]
+    if header is None and numbered and (has_index or any("." in line for line in body)):
+        if width == 1:
+            raise AmbiguousError(
+                f"{name}: the 0 on line {numbers[first]} may be a value or a column name. "
+                "Put a name in words on the first line."
+            )
+        header = first
+    elif header is None and numbered and width > 2:
+        raise AmbiguousError(
+            f"{name}: line {numbers[first]} may be values or column names. Give names in words."
+        )
     names = None if header is None else rows[header]
     if names is not None and len(names) == width - 1:
         names = ["", *names]

@@ -72,7 +72,8 @@ def parse_table(lines: list[str], name: str, decimal: str | None = None) -> pd.D
             if row.count('"') % 2 or len(fields(row, separator)) != len(names):
                 raise InputError(
                     f"{name}: line {number} does not have the table's {len(names)} fields. "
-                    "Complete or remove that line, and use one separator and one decimal mark throughout."
+                    "Complete or remove that line, and use one separator and one decimal mark "
+                    "throughout."
                 )
         frame = pd.read_csv(
             io.StringIO("\n".join(rows)),

@@ -124,7 +124,9 @@ class BestAllocation(_FixedProposal):
 
 
 class PrunedDual(_FixedProposal):
-    """Dual importance sampling with only the permutations that matter on pilot draws, after relabelling."""
+    """Dual importance sampling with only the permutations that matter on pilot draws, after
+    relabelling.
+    """
 
     name = "pruned_dual"
 

@@ -69,7 +69,9 @@ def weight_problem(logs: Array) -> str | None:
 
 
 def bridge(at_proposals: Array, at_posterior: Array) -> tuple[float, float]:
-    """Meng and Wong's estimate from log(π* / q) at independent proposals and at chains (chain, draw)."""
+    """Meng and Wong's estimate from log(π* / q) at independent proposals and at chains (chain,
+    draw).
+    """
     share = at_posterior.size / (at_posterior.size + at_proposals.size)
     value = float(np.median(at_posterior))
     for _ in range(1000):

@@ -1,4 +1,6 @@
-"""The exact evidence under a conjugate prior: for one component, or by summing over set partitions."""
+"""The exact evidence under a conjugate prior: for one component, or by summing over
+set partitions.
+"""
 
 from __future__ import annotations
 
@@ -24,7 +26,9 @@ def is_exact(model: Model, k: int) -> bool:
 
 @kernel
 def _add_block(blocks: Array, before: Array) -> Array:
-    """For each subset, the log sum over partitions with one more block: that of its lowest member."""
+    """For each subset, the log sum over partitions with one more block: that of its
+    lowest member.
+    """
     after = np.full(len(blocks), -np.inf)
     for subset in range(1, len(blocks)):
         lowest = subset & -subset

@@ -64,7 +64,9 @@ _MAX_DRAWS = 200_000
 
 @dataclass(frozen=True)
 class _Gaussians:
-    """A mixture on packed vectors, whose density is averaged over the permutations of their components."""
+    """A mixture on packed vectors, whose density is averaged over the permutations of their
+    components.
+    """
 
     layout: Packing
     weights: Array
@@ -73,7 +75,9 @@ class _Gaussians:
 
     @classmethod
     def fitted(cls, layout: Packing, points: Array, rng: np.random.Generator) -> _Gaussians:
-        """To relabelled points, with two wide parts for the tails and for modes that no chain reached."""
+        """To relabelled points, with two wide parts for the tails and for modes that no chain
+        reached.
+        """
         size = points.shape[1]
         mean, covariance = points.mean(axis=0), np.atleast_2d(np.cov(points.T))
         weights, means, covariances = np.ones(1), mean[None], covariance[None]
@@ -141,11 +145,14 @@ def _relabelled(layout: Packing, points: Array) -> Array:
 def _modes(
     layout: Packing, points: Array, evaluate: Callable[[Array], Array], rng: np.random.Generator
 ) -> _Gaussians | None:
-    """Gaussians at the highest modes that climbs reach, from draws with some components thrown elsewhere."""
+    """Gaussians at the highest modes that climbs reach, from draws with some components thrown
+    elsewhere.
+    """
     size, k, d = points.shape[1], layout.k, layout.d
     pooled = points[:, : k * d].reshape(len(points) * k, d)
     units = np.append(np.tile(pooled.std(axis=0), k), points[:, k * d :].std(axis=0))
-    steps, found, spent = np.vstack([np.zeros(size), 1e-6 * np.eye(size)]), [], 0
+    steps, spent = np.vstack([np.zeros(size), 1e-6 * np.eye(size)]), 0
+    found: list[tuple[float, Array, Array]] = []
 
     def descent(scaled: Array) -> tuple[float, Array]:
         values = -np.maximum(evaluate((scaled + steps) * units), -1e100)
@@ -191,7 +198,9 @@ def _estimate(
     rng: np.random.Generator,
     progress: bool | None,
 ) -> list[Estimate]:
-    """The bridge estimate, and plain importance sampling as its check. `points` are in chain order."""
+    """The bridge estimate, and plain importance sampling as its check. `points` are
+    in chain order.
+    """
 
     def evaluate(u: Array) -> Array:
         x, jacobians = constrain_all(u, layout.where)
@@ -205,7 +214,8 @@ def _estimate(
     logs = evaluate(points)
     if not np.isfinite(logs).all():
         raise InputError(
-            f"The log density is not finite at {np.sum(~np.isfinite(logs))} of the draws. Give the density that they came from."
+            f"The log density is not finite at {np.sum(~np.isfinite(logs))} of the draws. Give "
+            "the density that they came from."
         )
     # Alternate batches of each chain fit the proposal; the others are held out for the bridge.
     trains, before = np.arange(len(points)) * 2 * _BATCHES // len(points) % 2 == 0, logs.copy()
@@ -247,14 +257,16 @@ def _estimate(
     if abs(logs.mean() - before.mean()) > 1 + 3 * logs.std():
         found = replace(
             found,
-            problem="the draws do not come from this log density, or some chains are in a minor mode",
+            problem="the draws do not come from this log density, or "
+            "some chains are in a minor mode",
         )
     elif not found.se < 0.3:
         found = replace(found, problem="the proposal and the posterior hardly overlap")
     elif not found.agrees(plain) or plain.problem:
         found = replace(
             found,
-            problem=f"importance sampling gives {plain.value:.2f}, and {plain.problem or 'so does not confirm it'}",
+            problem=f"importance sampling gives {plain.value:.2f}, and "
+            f"{plain.problem or 'so does not confirm it'}",
         )
     return [
         replace(found, se=max(found.se, math.hypot(found.value - plain.value, plain.se) / 1.5)),
@@ -269,9 +281,10 @@ def _axes(
         axes = symmetric_axes(density, values)
         if not axes:
             raise InputError(
-                "No permutation of components leaves the log density unchanged, so the prior is not symmetric: it "
-                "gives components different priors, or an order. Give them all the same one, and keep each "
-                "parameter as one array with a component axis. For a model with no components, give components={}."
+                "No permutation of components leaves the log density unchanged, so the prior is "
+                "not symmetric: it gives components different priors, or an order. Give them all "
+                "the same one, and keep each parameter as one array with a component axis. For a "
+                "model with no components, give components={}."
             )
         return axes
     terms = [term for term in component_terms(structure, components) if term.key in values]
@@ -280,15 +293,17 @@ def _axes(
         or len({values[t.key].shape[t.axes[0] + 1] for t in terms}) > 1
     ):
         raise InputError(
-            "For the evidence, each variable in components= needs one component axis, all of one length."
+            "For the evidence, each variable in components= needs one component axis, all of one "
+            "length."
         )
     axes = {
         term.key: term.axes[0] for term in terms if values[term.key].shape[term.axes[0] + 1] > 1
     }
     if axes and (change := asymmetry(density, values, axes, 20)):
         raise InputError(
-            f"Permuting {listing(axes)} changes the log density by {change:.3g}, so the prior is not symmetric, or "
-            "a variable is missing from components=. Give every component the same prior, and no order."
+            f"Permuting {listing(axes)} changes the log density by {change:.3g}, so the prior is "
+            "not symmetric, or a variable is missing from components=. Give every component the "
+            "same prior, and no order."
         )
     return axes
 
@@ -350,7 +365,8 @@ def evidence_from_draws(
     layout = packing(values, axes)
     if (size := len(layout.where.lower)) > MAX_SIZE:
         raise LimitError(
-            f"The model has {size} numbers, and the limit is {MAX_SIZE}. Use `evidence` with a built-in family."
+            f"The model has {size} numbers, and the limit is {MAX_SIZE}. Use `evidence` with a "
+            "built-in family."
         )
     if len(rows) < max(200, 10 * size):
         raise InputError(
@@ -362,13 +378,14 @@ def evidence_from_draws(
         or np.linalg.eigvalsh(np.atleast_2d(np.corrcoef(points.T)))[0] < 1e-9
     ):
         raise InputError(
-            "The variables lie on a boundary, or obey a constraint other than a sum of one, such as a sum of "
-            "zero. Write the log density in free parameters."
+            "The variables lie on a boundary, or obey a constraint other than a sum of one, such "
+            "as a sum of zero. Write the log density in free parameters."
         )
     parts = _estimate(density, layout, points, precision, source, progress)
     if axes:
         notes.append(
-            f"The components are on {listing(f'axis {axis} of {name}' for name, axis in axes.items())}."
+            "The components are on "
+            f"{listing(f'axis {axis} of {name}' for name, axis in axes.items())}."
         )
     return Evidence(
         layout.k, parts[0], parts, precision, {"components": axes, "variables": names}, notes

@@ -32,14 +32,21 @@ def search(model: Model, k: int, rng: np.random.Generator, *, every_mode: bool =
 
 
 class Dual(Estimator):
-    """Chains stay in the mode where they start, so the proposal's own weights then share them out."""
+    """Chains stay in the mode where they start, so the proposal's own weights then
+    share them out.
+    """
 
     name = "dual"
+    theta: Array  # the importance draws, their hidden states and their log weights
+    state: Array
+    log_weights: Array
 
     def __init__(
         self, model: Model, k: int, rng: np.random.Generator, fewer: Array | None = None
     ) -> None:
-        """`fewer` are posterior draws with fewer components, which start chains whose others are empty."""
+        """`fewer` are posterior draws with fewer components, which start chains whose others are
+        empty.
+        """
         self.model, self.k, self.rng = model, k, rng
         self.found = found = search(model, k, rng, every_mode=fewer is None)
         modes = found.leading(_MARGIN)[: _MAX_MODES if fewer is None else CHAINS]

@@ -61,8 +61,8 @@ def _solver(model: Model, ks: Sequence[int], limits: Limits, rng: Seed) -> Solve
     least = _LEAST_SWEEPS * sweep_cost(model, most) / 1e9
     if not is_exact(model, most) and least > 10 * max(limits.budget, BUDGET):
         raise LimitError(
-            f"The evidence for {model.n} rows at k={most} takes at least {least:,.0f} seconds of work. "
-            "Raise budget to that, or compare BIC from `fit`."
+            f"The evidence for {model.n} rows at k={most} takes at least {least:,.0f} seconds of "
+            "work. Raise budget to that, or compare BIC from `fit`."
         )
     return Solver(model, most, limits, generator(rng))
 
@@ -93,8 +93,8 @@ def _method(method: str, model: Model, ks: Sequence[int]) -> str:
         raise unknown("method", method, names)
     if name == "exact" and not is_exact(model, max(ks)):
         raise LimitError(
-            f"The exact evidence needs a conjugate prior, and k=1 or at most {MAX_ROWS} rows with no "
-            "shared parameter. Use the default method."
+            f"The exact evidence needs a conjugate prior, and k=1 or at most {MAX_ROWS} rows with "
+            "no shared parameter. Use the default method."
         )
     return name
 
@@ -142,7 +142,9 @@ def largest_fall(k: int, alpha: float, n: int) -> float:
 
 
 def check_neighbours(table: dict[int, Evidence], alpha: float, n: int) -> dict[int, Evidence]:
-    """The table, with any K that falls further from a smaller one than is possible marked unreliable."""
+    """The table, with any K that falls further from a smaller one than is possible marked
+    unreliable.
+    """
     checked = dict(table)
     for smaller, k in itertools.pairwise(table):
         before, now = table[smaller].estimate, table[k].estimate
@@ -246,6 +248,8 @@ def gibbs_proposal(
     rng: Seed = None,
     **reading: Any,
 ) -> GibbsProposal:
-    """A proposal and a target for `block_imh`, for a built-in mixture. The arguments are those of `evidence`."""
+    """A proposal and a target for `block_imh`, for a built-in mixture. The arguments are those of
+    `evidence`.
+    """
     model = Model.from_input(y, family, **reading).with_prior(prior)
     return GibbsProposal(Dual(model, model.check_k(k), generator(rng)).proposal)

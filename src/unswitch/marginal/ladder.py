@@ -96,7 +96,9 @@ def _walk(
 
 
 class Ladder(Estimator):
-    """Serves every K from the anchor's to `most`. A bonus on each K evens out the time spent there."""
+    """Serves every K from the anchor's to `most`. A bonus on each K evens out the
+    time spent there.
+    """
 
     def __init__(self, anchor: Dual, most: int, rng: np.random.Generator) -> None:
         model, least = anchor.model, anchor.k
@@ -178,7 +180,9 @@ class Ladder(Estimator):
         )
 
     def extend(self, share: float = 1.0) -> None:
-        """Run on, or extend the anchor if that is the larger error. While time is shared badly, retune."""
+        """Run on, or extend the anchor if that is the larger error. While time is shared badly,
+        retune.
+        """
         anchor, se = self.anchor.estimate(self.anchor.k), self._ratio(self.most)[1]
         unsettled = self._evenness().min() < 0.2 or se > 0.25
         if anchor.problem or (anchor.se > se and not unsettled):

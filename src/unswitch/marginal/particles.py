@@ -46,7 +46,9 @@ class Cloud(NamedTuple):
 
 @lean
 def _partial_terms(data: Data, eta: Array, theta: Array, position: float, terms: Array) -> float:
-    """Fill each component's share of the partly added observation, and return the log of their sum."""
+    """Fill each component's share of the partly added observation, and return the log
+    of their sum.
+    """
     row, power = int(position), position - int(position)
     if power == 0:
         return 0.0
@@ -223,7 +225,8 @@ class Sequential(Estimator):
             stages.append(end)
             if len(stages) > most_stages:
                 raise LimitError(
-                    f"The sequential estimator needs over {most_stages} stages here. Use the default method."
+                    f"The sequential estimator needs over {most_stages} stages here. Use the "
+                    "default method."
                 )
             cloud = _resampled(cloud._replace(log_weights=gains), _PILOT_SIZE, rng)
         return stages
@@ -246,7 +249,9 @@ class Sequential(Estimator):
         self.work += runs * self.size * self.particle_work
 
     def extend(self, share: float = 1.0) -> None:
-        """More runs; or larger ones afresh, while they differ too much for their mean to be near normal."""
+        """More runs; or larger ones afresh, while they differ too much for their mean to be near
+        normal.
+        """
         runs = len(self.values)
         if not self.values.std() < 0.45:
             self.size, self.values, runs = self.size * 3 * runs // RUNS, np.empty(0), RUNS

@@ -52,7 +52,9 @@ def diagonals(logs: Array) -> Array:
 
 @dataclass(frozen=True)
 class Proposal:
-    """J states: statistics (J, K, P), the theta and hidden state beside them, and how permutations are summed."""
+    """J states: statistics (J, K, P), the theta and hidden state beside them, and how permutations
+    are summed.
+    """
 
     model: Model
     stats: Array
@@ -62,13 +64,11 @@ class Proposal:
 
     @classmethod
     def of(cls, model: Model, chains: Chains) -> Proposal:
-        return cls(
-            model,
-            *(
-                v.reshape(v.shape[0] * v.shape[1], *v.shape[2:])
-                for v in (chains.stats, chains.theta, chains.state)
-            ),
+        count = chains.theta.shape[0] * chains.theta.shape[1]
+        stats, theta, state = (
+            v.reshape(count, *v.shape[2:]) for v in (chains.stats, chains.theta, chains.state)
         )
+        return cls(model, stats, theta, state)
 
     def __len__(self) -> int:
         return len(self.stats)
@@ -77,9 +77,11 @@ class Proposal:
         return replace(self, stats=self.stats[rows], theta=self.theta[rows], state=self.state[rows])
 
     def joined(self, other: Proposal) -> Proposal:
-        names = ("stats", "theta", "state")
         return replace(
-            self, **{n: np.concatenate([getattr(self, n), getattr(other, n)]) for n in names}
+            self,
+            stats=np.concatenate([self.stats, other.stats]),
+            theta=np.concatenate([self.theta, other.theta]),
+            state=np.concatenate([self.state, other.state]),
         )
 
     def defended(self) -> Proposal:
@@ -131,7 +133,9 @@ class Proposal:
         return total
 
     def terms(self, theta: Array) -> tuple[Array, Array]:
-        """For theta (S, K, 1 + D): the log entries (S, J, K, K), and what multiplies each permanent (S, J)."""
+        """For theta (S, K, 1 + D): the log entries (S, J, K, K), and what multiplies each permanent
+        (S, J).
+        """
         model, (states, k, size) = self.model, self.stats.shape
         if model.belief.conjugate:
             logs = self.stats.reshape(-1, size) @ model.coefficients(theta).swapaxes(1, 2)

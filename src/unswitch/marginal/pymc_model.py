@@ -21,7 +21,8 @@ def model_density(model: Any) -> tuple[Density, list[str]]:
 
     if discrete := [value.name for value in model.discrete_value_vars]:
         raise InputError(
-            f"The model has discrete variables ({listing(discrete)}). Sum them out, as pm.Mixture does."
+            f"The model has discrete variables ({listing(discrete)}). Sum them out, as pm.Mixture "
+            "does."
         )
     for variable, transform in model.rvs_to_transforms.items():
         kinds = " ".join(
@@ -29,8 +30,8 @@ def model_density(model: Any) -> tuple[Density, list[str]]:
         )
         if "Ordered" in kinds:
             raise InputError(
-                f"The prior is not symmetric: {variable.name!r} is constrained to be ordered, which PyMC "
-                "does not normalise. Remove that transform."
+                f"The prior is not symmetric: {variable.name!r} is constrained to be ordered, "
+                "which PyMC does not normalise. Remove that transform."
             )
     plain = remove_value_transforms(model)
     types = {value.name: value.dtype for value in plain.value_vars}

@@ -63,23 +63,27 @@ class Evidence(Result):
     def statements(self) -> list[str]:
         if not self.reliable:
             lines = [
-                f"Not reliable: the log evidence for K={self.k} may be near {self.log_evidence:.1f}, but {self.reason}.",
+                f"Not reliable: the log evidence for K={self.k} may be near "
+                f"{self.log_evidence:.1f}, but {self.reason}.",
                 "No error bar is given. Raise the budget, or use the default method.",
             ]
         elif self.method == "exact":
             lines = [f"The log evidence for K={self.k} is exactly {self.log_evidence:.6f}."]
         else:
             lines = [
-                f"Reliable: the log evidence for K={self.k} is {self.log_evidence:.3f} ± {self.se:.3f} ({self.method})."
+                f"Reliable: the log evidence for K={self.k} is {self.log_evidence:.3f} ± "
+                f"{self.se:.3f} ({self.method})."
             ]
             if self.se > self.precision:
                 lines.append(
-                    f"The budget ran out before the precision of {self.precision}. Raise it to go on."
+                    f"The budget ran out before the precision of {self.precision}. Raise it to go "
+                    "on."
                 )
         if "permutations" in self.details:
             lines.append(
-                f"Pruning kept {self.details['permutations']} of {math.factorial(self.k)} permutations, "
-                f"and dropped {self.details['dropped_mass']:.2g} of the proposal's mass."
+                f"Pruning kept {self.details['permutations']} of {math.factorial(self.k)} "
+                f"permutations, and dropped {self.details['dropped_mass']:.2g} of the proposal's "
+                "mass."
             )
         return lines + self.notes + _prior_text(self.described)
 
@@ -135,7 +139,9 @@ class Choice(Result):
         return dict(self.settings()["prior"])
 
     def summary(self) -> pd.DataFrame:
-        """Log evidence, its standard error, the Bayes factor against the best K, and the posterior of K."""
+        """Log evidence, its standard error, the Bayes factor against the best K, and the posterior
+        of K.
+        """
         rows = {k: (e.log_evidence, e.se, e.reliable) for k, e in self.evidence.items()}
         table = pd.DataFrame(
             list(rows.values()), pd.Index(rows, name="k"), ["log_evidence", "se", "reliable"]
@@ -145,7 +151,8 @@ class Choice(Result):
         return table
 
     def sensitivity(self) -> pd.DataFrame:
-        """The posterior of K when the prior variance of where components lie is divided or multiplied by four.
+        """The posterior of K when the prior variance of where components lie is divided or
+        multiplied by four.
 
         These evidences are good to about 0.15. A column is NaN if any of them is unsound.
         """
@@ -164,7 +171,8 @@ class Choice(Result):
         ]
         if doubts := [e for e in self.evidence.values() if not e.reliable]:
             lines[0] = (
-                f"Not reliable at K={listing(e.k for e in doubts)}, so the posterior of K is in doubt. K={self.best} leads."
+                f"Not reliable at K={listing(e.k for e in doubts)}, so the posterior of K is in "
+                f"doubt. K={self.best} leads."
             )
             lines += [f"At K={e.k}, {e.reason}." for e in doubts]
         if rough := [k for k, e in self.evidence.items() if e.se > e.precision]:
@@ -173,7 +181,8 @@ class Choice(Result):
             )
         if len(ks) > 1 and posterior[ks[-1]] > 0.05:
             lines.append(
-                f"The largest K tried, {ks[-1]}, is still plausible, so the posterior depends on that limit."
+                f"The largest K tried, {ks[-1]}, is still plausible, so the posterior depends on "
+                "that limit."
             )
         if moves := [
             f"K={shares.idxmax()} under a {name} prior"
@@ -181,7 +190,8 @@ class Choice(Result):
             if name != "posterior" and shares.notna().all()
         ]:
             lines.append(
-                f"The choice is {' and '.join(moves)} on where components lie (a factor of {WIDENING:g} in variance)."
+                f"The choice is {' and '.join(moves)} on where components lie (a factor of "
+                f"{WIDENING:g} in variance)."
             )
         return lines + _prior_text(self.settings())
 

@@ -37,7 +37,9 @@ _MOST_STAGES = 300  # with more, the sequential estimator is slow and seldom sou
 
 @dataclass(frozen=True)
 class Limits:
-    """The standard error to reach; and the nominal seconds of work, and real seconds, for each K."""
+    """The standard error to reach; and the nominal seconds of work, and real seconds,
+    for each K.
+    """
 
     precision: float
     budget: float
@@ -46,7 +48,9 @@ class Limits:
 
 @dataclass(frozen=True)
 class Answer:
-    """An estimate, whose `problem` is None only if it passed every check, and all that went into it."""
+    """An estimate, whose `problem` is None only if it passed every check, and all that went into
+    it.
+    """
 
     estimate: Estimate
     parts: list[Estimate]
@@ -106,7 +110,9 @@ class Solver:
 
     @cached_property
     def clear(self) -> int:
-        """The number of components that the data clearly show: the fewest whose best mode is near the heaviest."""
+        """The number of components that the data clearly show: the fewest whose best mode is near
+        the heaviest.
+        """
         masses: list[float] = []
         for k in range(1, min(self.most, self.model.n) + 1):
             found = search(self.model, k, self.rng(1, k), every_mode=False)
@@ -178,7 +184,8 @@ class Solver:
         estimators = list(itertools.islice(waiting, 2))
         if not estimators:
             raise LimitError(
-                f"No estimator can take k={k} for these data. Use fewer components, or compare BIC from `fit`."
+                f"No estimator can take k={k} for these data. Use fewer components, or compare "
+                "BIC from `fit`."
             )
         for attempt in itertools.count(1):
             parts = [estimator.estimate(k) for estimator in estimators]

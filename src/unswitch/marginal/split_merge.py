@@ -62,7 +62,8 @@ def split_or_merge(
 ) -> int:
     """Update `z` and the first `filled` rows of `stats`, and return the new number of clusters.
 
-    `log_counts[t]` is the log prior weight of each partition with t clusters, apart from their sizes.
+    `log_counts[t]` is the log prior weight of each partition with t clusters, apart from their
+    sizes.
     """
     other, sides, eta, theta, lists = space
     n, size, constants = data.rows, stats.shape[1], data.constants

@@ -1,4 +1,6 @@
-"""Foreign draws as points in unconstrained space: which variables count, which axes are symmetric, and the supports."""
+"""Foreign draws as points in unconstrained space: which variables count, which axes are symmetric,
+and the supports.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +29,8 @@ def used_variables(density: Density, draws: Mapping[str, Array]) -> list[str]:
     here, rows = density(first), spread_rows(len(next(iter(draws.values()))), 8)[1:]
     if not math.isfinite(here):
         raise InputError(
-            f"The log density is {here} at the first draw. Give the density that these draws came from."
+            f"The log density is {here} at the first draw. Give the density that these draws came "
+            "from."
         )
     return [
         name
@@ -37,7 +40,9 @@ def used_variables(density: Density, draws: Mapping[str, Array]) -> list[str]:
 
 
 def asymmetry(density: Density, draws: Mapping[str, Array], axes: Axes, points: int = 4) -> float:
-    """The largest change in the log density under a swap or a cycle, beyond rounding. 0 if there is none."""
+    """The largest change in the log density under a swap or a cycle, beyond rounding. 0 if there is
+    none.
+    """
     k = next(draws[name].shape[axis + 1] for name, axis in axes.items())
     for row in spread_rows(len(next(iter(draws.values()))), points):
         point = {name: values[row] for name, values in draws.items()}
@@ -53,7 +58,9 @@ def asymmetry(density: Density, draws: Mapping[str, Array], axes: Axes, points: 
 
 
 def symmetric_axes(density: Density, draws: Mapping[str, Array]) -> Axes:
-    """The one smallest set of axes that can be permuted together with no change in the density, if any."""
+    """The one smallest set of axes that can be permuted together with no change in the density, if
+    any.
+    """
     found: list[Axes] = []
     for k in sorted(
         {length for values in draws.values() for length in values.shape[1:] if length > 1}
@@ -76,8 +83,9 @@ def symmetric_axes(density: Density, draws: Mapping[str, Array]) -> Axes:
                 found.append(axes)
     if len(found) > 1:
         raise AmbiguousError(
-            f"The log density has more than one symmetry ({listing(found)}), and the estimate sums over "
-            "one. Give components= with the mixture's, if the chains mix over the others."
+            f"The log density has more than one symmetry ({listing(found)}), and the estimate "
+            "sums over one. Give components= with the mixture's, if the chains mix over the "
+            "others."
         )
     return found[0] if found else {}
 
@@ -109,7 +117,9 @@ class Packing:
 
 
 def packing(draws: Mapping[str, Array], axes: Axes) -> Packing:
-    """Supports are read from the draws. Taking a variable as positive because every draw is loses no mass to speak of."""
+    """Supports are read from the draws. Taking a variable as positive because every draw is loses
+    no mass to speak of.
+    """
     k = next((draws[name].shape[axis + 1] for name, axis in axes.items()), 1)
     own, kinds, d, shared = {}, {}, 0, 0
     for name, values in draws.items():

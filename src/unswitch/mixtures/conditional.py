@@ -79,7 +79,9 @@ def _climb(
 
 
 def conditional_means(model: Model, theta: Array, z: Array) -> Array:
-    """E[θ | z, y] for each draw. Without conjugacy, the fixed point of the full conditionals' means."""
+    """E[θ | z, y] for each draw. Without conjugacy, the fixed point of the full conditionals'
+    means.
+    """
     out, prior, unused = theta.copy(), model.belief, np.random.default_rng(0)
     data, update, hyper = model.data, model.update, model.hyper
 

@@ -218,15 +218,15 @@ def climb(
         threads.run(small, threads.spans(len(points), min(_LARGE // cost, len(points) // 8)))
     else:
         threads.run(large, range(len(points)), serial=len(points) < 4)
-    status = status.reshape(samples, starts, -1)
+    ends = status.reshape(samples, starts, -1)
     converged, sound = (
-        status[..., _CONVERGED] > 0,
-        (status[..., _SOUND] > 0) & np.isfinite(status[..., _VALUE]),
+        ends[..., _CONVERGED] > 0,
+        (ends[..., _SOUND] > 0) & np.isfinite(ends[..., _VALUE]),
     )
     return Climbs(
         points.reshape(theta.shape),
-        status[..., _VALUE],
-        status[..., _STEPS].astype(int),
+        ends[..., _VALUE],
+        ends[..., _STEPS].astype(int),
         converged,
         sound,
     )

@@ -108,13 +108,15 @@ class Fit(Result):
         )
         lines = [
             f"{state}: {self.mixture.k} {self.mixture.family.name} components fitted to "
-            f"{self.model.n} observations. Log likelihood {self.log_likelihood:.3f}, BIC {self.bic:.2f}."
+            f"{self.model.n} observations. Log likelihood {self.log_likelihood:.3f}, BIC "
+            f"{self.bic:.2f}."
         ]
         if self.degenerate:
             return [
                 *lines,
-                "From every start a component emptied, or collapsed onto a few points or tied values, so "
-                "these estimates mean little. Use fewer components, a shared variance, or `sample`.",
+                "From every start a component emptied, or collapsed onto a few points or tied "
+                "values, so these estimates mean little. Use fewer components, a shared variance, "
+                "or `sample`.",
             ]
         if not self.converged:
             lines.append(
@@ -127,8 +129,8 @@ class Fit(Result):
             lines.append(f"{reached} of {self.starts} starts reached the best maximum.{advice}")
         if 0 < len(values) <= self.starts / 2:
             lines.append(
-                f"{self.starts - len(values)} starts were set aside because a component collapsed onto a "
-                "few points. Look for outliers or tied values."
+                f"{self.starts - len(values)} starts were set aside because a component collapsed "
+                "onto a few points. Look for outliers or tied values."
             )
         counts = self.mixture.rows[:, 0] * self.model.n
         if len(small := np.flatnonzero(counts < 2 * (self.n_parameters + 1) / self.mixture.k)):

@@ -163,8 +163,8 @@ class Prior:
     """Dirichlet(alpha, …, alpha) weights, and the same prior on every component.
 
     A field left as None is filled from the data by `defaults`. `update`, `log_density` and
-    `log_marginal` are static methods that Numba compiles; `hyper` is what `pack` returns, and `state` holds the
-    `hidden` hyperparameters, which are sampled too.
+    `log_marginal` are static methods that Numba compiles; `hyper` is what `pack` returns, and
+    `state` holds the `hidden` hyperparameters, which are sampled too.
     """
 
     alpha: float = 1.0
@@ -194,7 +194,8 @@ class Prior:
                 raise InputError(f"The prior's {name} must be one number, not {value!r}.")
             if name not in self.signed and not (array > 0).all():
                 raise InputError(
-                    f"The prior's {name} is {value!r}, which makes it improper. It must be positive."
+                    f"The prior's {name} is {value!r}, which makes it improper. It must be "
+                    "positive."
                 )
             object.__setattr__(self, name, array.tolist())
 
@@ -219,7 +220,8 @@ class Prior:
     def log_update(
         self, model: Model, stats: Array, old: Array, state: Array, new: Array
     ) -> tuple[Array, Array]:
-        """The density of `update` over the prior's, in two parts, for priors that are not conjugate.
+        """The density of `update` over the prior's, in two parts, for priors that are not
+        conjugate.
 
         From J states (`stats`, `old`, `state`) to S values `new`: terms (S, J, K, K) for slot k
         taking component j, and a term (S, J) that no permutation changes.

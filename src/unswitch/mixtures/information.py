@@ -48,7 +48,9 @@ def on_boundary(model: Model, theta: Array, n: float) -> Array:
 
 @threads.reproducible
 def scores(model: Model, data: Data, theta: Array, edge: Array | None = None) -> Scores:
-    """The sums at theta (R, K, 1 + D). The features and counts of `data` may have a first axis R."""
+    """The sums at theta (R, K, 1 + D). The features and counts of `data` may have a
+    first axis R.
+    """
     runs, k, size = theta.shape
     check_size(model, k)
     eta, p = model.coefficients(theta), len(data.pairs)
@@ -139,8 +141,8 @@ def covariance_root(model: Model, information: Array, sums: Scores, edge: Array,
         return basis.T @ matrix @ basis
 
     def inverse_root(matrix: Array) -> tuple[Array, Array]:
-        usable = np.isfinite(matrix).all(axis=(1, 2))
-        values, vectors = np.linalg.eigh(np.where(usable[:, None, None], matrix, 0.0))
+        usable = np.isfinite(matrix.sum(axis=(1, 2), keepdims=True))
+        values, vectors = np.linalg.eigh(np.where(usable, matrix, 0.0))
         return vectors / np.sqrt(np.maximum(values, 1e-100))[:, None], values[:, 0]
 
     with np.errstate(all="ignore"):
@@ -158,9 +160,9 @@ def covariance_root(model: Model, information: Array, sums: Scores, edge: Array,
 def errors_from(model: Model, root: Array, edge: Array) -> Array:
     """Standard errors (R, K, 1 + D) in the data's units. Estimates on the boundary get NaN."""
     errors = np.sqrt(np.sum(model.outward_steps(root) ** 2, axis=1))
-    held = edge.copy()
+    held: Array = edge.copy()
     for slots in model.layout.simplexes:  # the last free probability of a set is held too
-        held[..., slots] |= (edge[..., slots].sum(axis=-1) == len(slots) - 1)[..., None]
+        held[..., slots] |= edge[..., slots].sum(axis=-1, keepdims=True) == len(slots) - 1
     return np.where(held, np.nan, errors)
 
 

@@ -200,7 +200,9 @@ class Model:
         )
 
     def log_marginal(self, stats: Array) -> Array:
-        """The conjugate prior's log marginal for each of the statistics (S, K, P), without the base measure."""
+        """The conjugate prior's log marginal for each of the statistics (S, K, P), without the base
+        measure.
+        """
         return _log_marginals(
             self.marginal, np.ascontiguousarray(stats), self.data.constants, self.hyper
         )
@@ -244,7 +246,9 @@ class Model:
         )
 
     def log_component_prior(self, theta: Array, state: Array) -> Array:
-        """The log prior of each of theta (S, K, 1 + D) in the frame's units, without the weights'."""
+        """The log prior of each of theta (S, K, 1 + D) in the frame's units, without
+        the weights'.
+        """
         theta, state = np.ascontiguousarray(theta), np.ascontiguousarray(state)
         return _log_priors(self.prior_density, theta, state, self.data.constants, self.hyper)
 

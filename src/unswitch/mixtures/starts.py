@@ -117,7 +117,9 @@ def _first_statistics(
 def starting_points(
     model: Model, data: Data, k: int, starts: int, rng: np.random.Generator
 ) -> Array:
-    """theta (samples, starts, K, 1 + D), in turn from k-means, small subsets and two kinds of seeds."""
+    """theta (samples, starts, K, 1 + D), in turn from k-means, small subsets and two kinds of
+    seeds.
+    """
     features = data.features.reshape(-1, *data.features.shape[-2:])
     counts = data.counts.reshape(-1, data.counts.shape[-1])
     stats = np.empty((max(len(features), len(counts)), starts, k, len(data.pairs)))
@@ -160,7 +162,9 @@ def _by_mass(model: Model, data: Data, ends: Climbs) -> Climbs:
 def _offspring(
     found: Climbs, seeds: Array, count: int, breadth: int, rng: np.random.Generator, *, added: bool
 ) -> Array:
-    """About the best `breadth` maxima, each with one more component, or with one to three replaced."""
+    """About the best `breadth` maxima, each with one more component, or with one to
+    three replaced.
+    """
     parents, rows = found.distinct(), np.arange(count)
     donors = np.concatenate(
         [
@@ -190,9 +194,9 @@ def explore(
     """Where EM ends, loosely converged, from each of several starts.
 
     With `rounds`, mixtures are also grown a component at a time. Then, up to that many times, good
-    maxima swap components and climb again, as long as that finds new ones within `margin` of the best.
-    Large data are subsampled, and
-    the log likelihoods are scaled up to all the rows. With a prior, maxima are judged `_by_mass`.
+    maxima swap components and climb again, as long as that finds new ones within `margin` of the
+    best. Large data are subsampled, and the log likelihoods are scaled up to all the rows. With a
+    prior, maxima are judged `_by_mass`.
     """
     data, rows = model.distinct, max(SEARCH_ROWS, 20 * k * model.layout.size)
     if data.rows > 2 * rows:

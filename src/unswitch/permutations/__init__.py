@@ -5,7 +5,7 @@ inverse.
 """
 
 from unswitch.permutations.algebra import invert, permute, relabel_values
-from unswitch.permutations.assignment import assign
+from unswitch.permutations.assignment import assign, common_order
 from unswitch.permutations.permanent import log_permanent, permanent_marginals
 from unswitch.permutations.quadratic import Match, best_match, log_gaussian_sum, quadratic_match
 
@@ -13,6 +13,7 @@ __all__ = [
     "Match",
     "assign",
     "best_match",
+    "common_order",
     "invert",
     "log_gaussian_sum",
     "log_permanent",

@@ -213,7 +213,9 @@ def assign(costs: Any) -> Array:
 
 
 def common_order(permutations: Array, reference: Array) -> Array:
-    """The one order of slots with which `permutations[:, order]` agrees best with `reference` (S, K)."""
+    """The one order of slots with which `permutations[:, order]` agrees best with `reference` (S,
+    K).
+    """
     k = reference.shape[1]
     matches = np.take_along_axis(invert(permutations), reference, axis=1) + k * np.arange(k)
     return assign(-np.bincount(matches.ravel(), minlength=k * k).reshape(1, k, k))[0]

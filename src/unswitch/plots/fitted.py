@@ -80,7 +80,9 @@ def lines(
 
 @styled
 def profiles(probabilities: Array, names: Sequence[str], observed: Array) -> Figure:
-    """Each class's probability of each answer (K, answers), over the answers' shares in the data."""
+    """Each class's probability of each answer (K, answers), over the answers' shares
+    in the data.
+    """
     figure, axes = canvas(1, 1, (min(4 + 0.2 * len(names), 12), 3.4))
     axis, step = axes[0, 0], max(len(names) // 50, 1)
     axis.bar(range(len(names)), observed, color="#dddddd")

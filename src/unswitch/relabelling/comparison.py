@@ -99,8 +99,8 @@ def _true_order(inputs: Inputs, perms: Array, truth: Any) -> tuple[Array, Array 
     votes, known = _memberships(inputs, perms), np.asarray(truth)
     if votes is None or known.shape != votes.shape[1:] or not np.isin(known, np.arange(k)).all():
         raise InputError(
-            f"truth must map variables to true values, or give each observation's label from 0 to {k - 1}; "
-            "labels need draws with allocations or classification probabilities."
+            "truth must map variables to true values, or give each observation's label from 0 to "
+            f"{k - 1}; labels need draws with allocations or classification probabilities."
         )
     return assign(-((known == np.arange(k)[:, None]) @ votes.T.astype(float))[None])[0], known
 
@@ -124,7 +124,8 @@ def compare_rules(
     inputs = prepared.inputs
     if not inputs.structure.terms or inputs.structure.k < 2:
         raise InputError(
-            "No label switching was found, so there is nothing to compare. Give components= to run the rules anyway."
+            "No label switching was found, so there is nothing to compare. Give components= to "
+            "run the rules anyway."
         )
     outcomes, skipped = {}, {}
     for name in [methods.method_name(name, {}) for name in only or methods.METHODS]:

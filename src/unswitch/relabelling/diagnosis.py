@@ -1,4 +1,6 @@
-"""What remains after relabelling: chains that disagree, and components that cannot be told apart."""
+"""What remains after relabelling: chains that disagree, and components that cannot be
+told apart.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +22,9 @@ CONFUSION = 0.03  # the mean probability of a swap above which two components ar
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """The largest R-hat of each variable, those that disagree, the chains at fault, and what was skipped."""
+    """The largest R-hat of each variable, those that disagree, the chains at fault, and what was
+    skipped.
+    """
 
     rhats: dict[str, float]
     variables: list[str]
@@ -95,7 +99,9 @@ def diagnose(
 
 
 def confusable_pairs(theta: Array, occupied: Array | None, perms: Array) -> list[tuple[int, int]]:
-    """Pairs of slots that a Gaussian fitted to each would often swap. Empty components do not count."""
+    """Pairs of slots that a Gaussian fitted to each would often swap. Empty components do not
+    count.
+    """
     k = perms.shape[1]
     rows = spread_rows(len(perms), int(np.clip(2**26 // (k * theta[0].size), 50, 500)))
     present = (

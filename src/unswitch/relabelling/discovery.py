@@ -103,13 +103,16 @@ class Discovery:
         return {term: e for term, e in found.items() if self._stands(term, found, candidates)}
 
     def _stands(self, term: Term, found: dict[Term, Evidence], candidates: list[Term]) -> bool:
-        """Whether weak evidence survives a look at the other variables. Raises if they cannot say."""
+        """Whether weak evidence survives a look at the other variables. Raises if
+        they cannot say.
+        """
         pairs, values = found[term].pairs, self.given.variables[term.key].values
         simplex = sums_to_one(values, term.axes[0])
         if pairs is None or (found[term].kind == "free" and not simplex):
             return True
         others = [t for t in candidates if t.key != term.key and self._length(t) == len(pairs)]
-        # Weights and a parameter back each other. Two parameters may just be functions of each other.
+        # Weights and a parameter back each other. Two parameters may just be functions of each
+        # other.
         partners = [
             t
             for t in others
@@ -125,10 +128,10 @@ class Discovery:
         if any(e.pairs is None or e.kind == "free" for t, e in found.items() if t != term):
             return False
         raise AmbiguousError(
-            f"The entries of {term.key!r} along axis {term.axes[0]} have one distribution and depend "
-            "on each other, as components that overlap and switch freely do, but the draws cannot "
-            f"prove it. Give components={{{term.key!r}: {term.axes[0]}, ...}} with every variable of the "
-            "mixture, or components={} if there is none."
+            f"The entries of {term.key!r} along axis {term.axes[0]} have one distribution and "
+            "depend on each other, as components that overlap and switch freely do, but the "
+            f"draws cannot prove it. Give components={{{term.key!r}: {term.axes[0]}, ...}} with "
+            f"every variable of the mixture, or components={{}} if there is none."
         )
 
     def _rows(self, evidence: Evidence | None) -> Array:
@@ -138,7 +141,9 @@ class Discovery:
         return rows if evidence is None else np.union1d(rows, evidence.rare)
 
     def _pilot(self, structure: Structure, rows: Array, caution: float) -> Array:
-        """Permutations that leave the commonest labelling alone, and move a component only for a clear gain."""
+        """Permutations that leave the commonest labelling alone, and move a component only for a
+        clear gain.
+        """
         theta, k = structure.features(rows)[0], structure.k
         if theta.size == 0:
             term = next(t for t in structure.terms if t.kind == "labels")
@@ -214,8 +219,9 @@ class Discovery:
                 remedy = f"{term.kind}={own}"
             otherwise = "labels={}" if term.kind == "labels" else f"components={known}"
             raise AmbiguousError(
-                f"The labels switch, but the draws cannot tell whether {key!r} moves with them: it looks "
-                f"the same either way. If it does, give {remedy}. If not, give {otherwise}."
+                f"The labels switch, but the draws cannot tell whether {key!r} moves with them: "
+                f"it looks the same either way. If it does, give {remedy}. If not, give "
+                f"{otherwise}."
             )
 
     def complete(self) -> tuple[Structure, list[str]]:
@@ -281,8 +287,9 @@ class Discovery:
         self._refuse_undecided(best)
         if others := sorted({term.key for term in found} & set(structure.unclaimed())):
             raise AmbiguousError(
-                f"{listing(others)} and {listing(t.key for t in structure.steering())} switch labels apart "
-                "from each other, as two mixtures would. Relabel one set at a time, with components=."
+                f"{listing(others)} and {listing(t.key for t in structure.steering())} switch "
+                "labels apart from each other, as two mixtures would. Relabel one set at a time, "
+                "with components=."
             )
         for key in [term.key for term in structure.steering()] + [
             key

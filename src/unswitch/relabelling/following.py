@@ -26,7 +26,9 @@ _BYSTANDERS = ("sample_stats", "log_likelihood")  # groups that follow by a dime
 
 @dataclass(frozen=True)
 class Decision:
-    """The readings of a variable that fit best: one if it is decided. None stands for not following."""
+    """The readings of a variable that fit best: one if it is decided. None stands for not
+    following.
+    """
 
     readings: list[Term | None]
     gain: float = 0.0
@@ -90,7 +92,9 @@ def _tightness(ranks: Array) -> tuple[float, float]:
 
 
 def _dependence(ranks: Array, known: Array) -> float:
-    """S times the summed squared correlations with the relabelled variables that are known to follow."""
+    """S times the summed squared correlations with the relabelled variables that are known to
+    follow.
+    """
     flat = ranks.reshape(len(ranks), -1)[:, :256]
     flat = (flat - flat.mean(axis=0)) / (flat.std(axis=0) + 1e-9)
     return float(np.sum((flat.T @ known) ** 2)) / len(flat)
@@ -122,7 +126,8 @@ class Follower:
 
     def _hinted(self, variable: Variable, tied: list[Term | None]) -> list[Term | None]:
         """Narrow tied readings by the names of dimensions, then by sums of one."""
-        ours, theirs = set(), set(self.data_dims)
+        ours: set[str] = set()
+        theirs = set(self.data_dims)
         for term in self.structure.terms:
             other = self.structure.variables[term.key]
             for axis, dim in enumerate(other.dims if term.kind == "axes" else ()):

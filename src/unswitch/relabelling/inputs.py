@@ -69,7 +69,7 @@ class Inputs:
 
     def columns(self, name: str) -> list[int]:
         """The columns of `theta` for a variable, or for one entry such as "mu[k,0]"."""
-        known = []
+        known: list[str] = []
         for term in self.structure.steering():
             names, start = self.structure.feature_names(term), self._features[1][term.key]
             if name == term.key or name in names:
@@ -152,7 +152,8 @@ class Inputs:
         if self.known_model is None:
             raise MissingInputError(
                 "needs the model. Give family=, data= and parameters=, as in family='normal', "
-                "parameters={'weight': 'w', 'mean': 'mu', 'sd': 'sigma'}, or use draws from `sample`."
+                "parameters={'weight': 'w', 'mean': 'mu', 'sd': 'sigma'}, or use draws from "
+                "`sample`."
             )
         return self.known_model
 
@@ -220,8 +221,9 @@ class Inputs:
         )
         if given is None and self.known_model is None:
             raise MissingInputError(
-                "needs classification probabilities. Give probabilities= (an array, a variable's name, "
-                "or a function of the draws), or a built-in family= with data= and parameters=."
+                "needs classification probabilities. Give probabilities= (an array, a variable's "
+                "name, or a function of the draws), or a built-in family= with data= and "
+                "parameters=."
             )
         if given is None:
             return Probabilities.of_model(self.model, self.model_theta)

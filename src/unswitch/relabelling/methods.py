@@ -23,7 +23,9 @@ _LEAST_SHARE = 1e-3  # of the complete-data information, below which J is nearly
 
 @dataclass(frozen=True)
 class Outcome:
-    """A labelling, remarks on it, and further results whose first axis is the slot where it has K."""
+    """A labelling, remarks on it, and further results whose first axis is the slot
+    where it has K.
+    """
 
     labelling: Labelling
     notes: list[str] = field(default_factory=list)
@@ -74,7 +76,9 @@ def _order(inputs: Inputs) -> Outcome:
 
 
 def reference_features(inputs: Inputs, reference: Mapping[str, Any]) -> tuple[Array, Array]:
-    """The draws and a reference given by variable, over just those variables: (S, K, m) and (K, m)."""
+    """The draws and a reference given by variable, over just those variables: (S, K,
+    m) and (K, m).
+    """
     structure = inputs.structure
     terms = {term.key: term for term in structure.steering()}
     variables: dict[str, Variable] = {}
@@ -168,7 +172,10 @@ def _probabilistic(inputs: Inputs) -> Outcome:
 
     found = rules.probabilistic(inputs.model_theta, inputs.model_z, log_terms)
     sure = np.take_along_axis(found.marginals, found.permutations[..., None], 2).mean()
-    note = f"Each draw has its most probable labels. On average a label is right with probability {sure:.3f}."
+    note = (
+        "Each draw has its most probable labels. On average a label is right with probability "
+        f"{sure:.3f}."
+    )
     return Outcome(found, [note], {"marginals": found.marginals.swapaxes(0, 1)})
 
 
@@ -189,7 +196,10 @@ def _latent(inputs: Inputs) -> Outcome:
         "plain": permute(rows, plain).var(axis=0),
     }
     ratios = parts["plain"][parts["latent"] > 0] / parts["latent"][parts["latent"] > 0]
-    note = f"Plain relabelling gives variances that are {np.exp(np.log(ratios).mean()):.1%} of these (geometric mean)."
+    note = (
+        f"Plain relabelling gives variances that are {np.exp(np.log(ratios).mean()):.1%} of these "
+        "(geometric mean)."
+    )
     return Outcome(
         found,
         [note],
@@ -220,8 +230,9 @@ def _point_process(inputs: Inputs) -> Outcome:
         given["occupied"] = inputs.occupied
     found = rules.point_process(inputs.theta, margins=True, **given)
     note = (
-        f"The estimated number of components is {found.components}, which {found.component_shares.max():.0%} of the "
-        f"draws have. Of those, {found.non_permutation_rate:.1%} are no permutation of the clusters."
+        f"The estimated number of components is {found.components}, which "
+        f"{found.component_shares.max():.0%} of the draws have. Of those, "
+        f"{found.non_permutation_rate:.1%} are no permutation of the clusters."
     )
     return Outcome(
         found,

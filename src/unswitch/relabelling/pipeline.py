@@ -67,7 +67,8 @@ def prepare(
     structure.terms = [replace(term, period=periods.get(term.key)) for term in structure.terms]
     if structure.stated:
         stated.check_terms(structure)
-    discovery, omitted = Discovery(draws, structure, periods, labels is None), []
+    discovery = Discovery(draws, structure, periods, labels is None)
+    omitted: list[str] = []
     if structure.stated:
         structure, omitted = discovery.complete()
     else:
@@ -193,20 +194,23 @@ def relabel(
     """Undo label switching, and say whether the chains then agree. The input is never changed.
 
     Args:
-        draws: A DataTree, InferenceData, Dataset, table, dict of (chain, draw, ...) arrays, or paths.
+        draws: A DataTree, InferenceData, Dataset, table, dict of (chain, draw, ...) arrays, or
+            paths.
         components: Each variable's component axes, by dimension name or by position after chain and
-            draw; or a dimension's name; or patterns such as "sigma{k}". Found from the draws if None.
+            draw; or a dimension's name; or patterns such as "sigma{k}". Found from the draws if
+            None.
         labels: Each variable whose values are labels, with its base. Found from the draws if None.
         method: The labelling rule.
         logits: Variables of logits along their last axis, each with its 0-based reference class.
         sticks: Variables of stick-breaking fractions, along their last axis.
         circular: Variables that are angles, each with its period (2π unless given).
-        occupied: (chain, draw, K), false for empty components. Found from labels or weights if None.
+        occupied: (chain, draw, K), false for empty components. Found from labels or weights if
+            None.
         by: For "order", the variable or variables to sort by.
         reference: For "pivot", a mapping of variables to values. For "ecr", 0-based allocations.
         distance: For "pivot", "scaled" or "raw".
-        probabilities: Classification probabilities: an array (chain, draw, n, K), a variable's name,
-            or a function from a dict of m draws of each variable to (m, n, K).
+        probabilities: Classification probabilities: an array (chain, draw, n, K), a variable's
+            name, or a function from a dict of m draws of each variable to (m, n, K).
         family: The built-in family of draws made elsewhere, for rules that need the model.
         parameters: The variable that holds each of that family's parameters. "sd", "precision" and
             "cholesky" may stand for the variance or covariance.

@@ -75,13 +75,19 @@ class Relabelled(Result):
         if self.verdict == "resolved":
             return f"resolved: {subject} agree after relabelling."
         if not diagnosis.variables:
-            return f"unresolved: {listing(self.omitted)} switched too, but was not among the components given."
+            return (
+                f"unresolved: {listing(self.omitted)} switched too, but was not among the "
+                "components given."
+            )
         names = self.source.chain_names
         strays, rest = (
             listing(names[c] for c in diagnosis.chains),
             len(names) - len(diagnosis.chains),
         )
-        who = f"{strays} {'disagree' if len(diagnosis.chains) > 1 else 'disagrees'} with the other {rest}"
+        who = (
+            f"{strays} {'disagree' if len(diagnosis.chains) > 1 else 'disagrees'} with the other "
+            f"{rest}"
+        )
         who = (
             f"{subject} disagree"
             if not diagnosis.chains or single
@@ -107,14 +113,15 @@ class Relabelled(Result):
                 others = f", against {rest.mean():.1f} in the others" if len(rest) else ""
                 lines.append(f"The mean log density is {listing(strays)}{others}.")
             lines.append(
-                "Labels do not explain this. A chain with a much lower log density is in a minor mode: start it "
-                "elsewhere. Otherwise run longer."
+                "Labels do not explain this. A chain with a much lower log density is in a minor "
+                "mode: start it elsewhere. Otherwise run longer."
                 + " If this is a mixture, give its components to relabel it anyway."
                 * (not self.structure.terms)
             )
         elif max(diagnosis.rhats.values(), default=1) > SHORT:
             lines.append(
-                f"R-hat is above {SHORT} in places, so longer chains would give more precise estimates."
+                f"R-hat is above {SHORT} in places, so longer chains would give more precise "
+                "estimates."
             )
         return lines
 
@@ -143,14 +150,17 @@ class Relabelled(Result):
         return lines + self.notes
 
     def summary(self, probability: float = 0.95, rows: int | None = None) -> pd.DataFrame:
-        """Estimates, equal-tailed intervals, ESS, and rank R-hat before and after, for the first `rows` numbers."""
+        """Estimates, equal-tailed intervals, ESS, and rank R-hat before and after, for the first
+        `rows` numbers.
+        """
         from arviz_stats.base import array_stats
 
         fraction("probability", probability)
         moving = {
             name for term in self.structure.terms for name in self.structure.members(term.key)
         }
-        names, blocks = [], []
+        names: list[str] = []
+        blocks = []
         for key in sorted(judged(self.source, self.structure), key=lambda key: key not in moving):
             variable = self.source.variables[key]
             entries = entry_names(key, variable.coords)[
@@ -202,7 +212,9 @@ class Relabelled(Result):
         return np.moveaxis(self.source.by_chain(flat), 2, 0)
 
     def variance_split(self) -> pd.DataFrame:
-        """For method="latent": the two terms of the posterior variance, and the plain rule's optimism."""
+        """For method="latent": the two terms of the posterior variance, and the plain rule's
+        optimism.
+        """
         if "variance" not in self.details or self.model is None:
             raise InputError("The split of the variance comes from method='latent'.")
         labels, components, slots = zip(*self.model.layout.entries(self.structure.k), strict=True)
@@ -248,7 +260,9 @@ class Relabelled(Result):
         return settings | ({} if self.model is None else self.model.describe())
 
     def save(self, path: PathLike) -> None:
-        """Write netCDF or CSV, with each draw's permutation and margin in the group `relabelling`."""
+        """Write netCDF or CSV, with each draw's permutation and margin in the group
+        `relabelling`.
+        """
         from unswitch.draws.writing import write_draws
 
         check_output(path, self.source.paths)
@@ -283,7 +297,9 @@ class Relabelled(Result):
         }
 
     def plot(self, kind: str = "traces", variables: list[str] | None = None) -> Figure:
-        """ "traces" with densities, before and after; the "points" of all components; or "permutations"."""
+        """ "traces" with densities, before and after; the "points" of all components; or
+        "permutations".
+        """
         from unswitch.plots import relabelled
 
         if kind not in (kinds := ("traces", "points", "permutations")):

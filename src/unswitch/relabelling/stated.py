@@ -24,7 +24,9 @@ def _mapping(value: Any, default: Any) -> dict[str, Any]:
 
 
 def _keys(structure: Structure, name: str) -> list[str]:
-    """The variables that a name means: itself, its namesakes in other groups, or a pattern's stacks."""
+    """The variables that a name means: itself, its namesakes in other groups, or a pattern's
+    stacks.
+    """
     if "{k}" not in str(name):
         keys = [key for key, v in structure.variables.items() if name in (key, v.name)]
         if not keys:
@@ -98,7 +100,7 @@ def component_terms(structure: Structure, components: Any) -> list[Term]:
 
 def _count(structure: Structure, draws: int) -> int:
     """K, which every term must agree on."""
-    lengths = {}
+    lengths: dict[str, int] = {}
     for term in structure.terms:
         values = structure.variables[term.key].values
         if term.kind == "labels" or structure.variables[term.key].group == "posterior":
@@ -127,7 +129,9 @@ def _length(values: Any, term: Term) -> int:
 
 
 def check_terms(structure: Structure) -> None:
-    """Refuse labels, logits and fractions that do not fit K, and count reference classes from the front."""
+    """Refuse labels, logits and fractions that do not fit K, and count reference classes from the
+    front.
+    """
     k = structure.k
     for position, term in enumerate(structure.terms):
         values = structure.variables[term.key].values
@@ -139,8 +143,9 @@ def check_terms(structure: Structure) -> None:
                 or (values.dtype.kind == "f" and (values % 1).any())
             ):
                 raise InputError(
-                    f"{term.key!r} runs from {low} to {high}, and labels with base {term.base} must be "
-                    f"whole numbers from {term.base} to {term.base + k - 1}. Check its base in labels=."
+                    f"{term.key!r} runs from {low} to {high}, and labels with base {term.base} "
+                    f"must be whole numbers from {term.base} to {term.base + k - 1}. Check its "
+                    "base in labels=."
                 )
         elif term.kind != "axes":
             if _length(values, term) not in (k - 1, k) or not -k <= term.base < k:
@@ -184,7 +189,7 @@ def state(
 
 def angles(structure: Structure, circular: Any) -> dict[str, float]:
     """The period of each circular variable or stack."""
-    periods = {}
+    periods: dict[str, float] = {}
     for name, period in _mapping(circular, 2 * math.pi).items():
         if not (isinstance(period, int | float | np.number) and 0 < period < math.inf):
             raise InputError(f"The period of {name!r} must be a positive number, not {period!r}.")

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -81,8 +81,10 @@ class Term:
     def describe(self, variable: Variable) -> str:
         if self.kind == "labels":
             return f"{self.key} (labels from {self.base})"
-        if self.kind != "axes":
-            return f"{self.key} ({'stick-breaking fractions' if self.kind == 'sticks' else f'logits against class {self.base}'})"
+        if self.kind == "sticks":
+            return f"{self.key} (stick-breaking fractions)"
+        if self.kind == "logits":
+            return f"{self.key} (logits against class {self.base})"
         dims = [variable.dims[a] for a in self.axes]
         named = [
             str(a) if is_default(d, variable) else repr(d)
@@ -114,7 +116,8 @@ def component_view(values: Array, axes: tuple[int, ...]) -> Array:
     """(S, K, m): each component's own numbers. Over several axes, those on the diagonal."""
     moved = np.moveaxis(values, [a + 1 for a in axes], range(1, len(axes) + 1))
     if len(axes) > 1:
-        moved = moved[(slice(None), *[np.arange(moved.shape[1])] * len(axes))]
+        diagonal: Any = (slice(None), *[np.arange(moved.shape[1])] * len(axes))
+        moved = moved[diagonal]
     return moved.reshape(*moved.shape[:2], -1)
 
 
@@ -123,8 +126,9 @@ def require_finite(key: str, values: Array, draws: int) -> None:
     if values.dtype.kind == "f" and not np.isfinite([values.min(), values.max()]).all():
         row = int(np.argwhere(~np.isfinite(values))[0, 0])
         raise InputError(
-            f"{key!r} is NaN or infinite in draw {row % draws} of chain {row // draws} (counting from "
-            "0), so it cannot be matched. Drop that variable or that chain, or repair the model."
+            f"{key!r} is NaN or infinite in draw {row % draws} of chain {row // draws} (counting "
+            "from 0), so it cannot be matched. Drop that variable or that chain, or repair the "
+            "model."
         )
 
 
@@ -173,7 +177,9 @@ class Structure:
         return sorted(terms, key=lambda t: (t is weights, not _LOCATIONS.match(t.key), t.key))
 
     def weights(self) -> Term | None:
-        """The term that looks like the mixture's weights: one number a component, with a sum of one."""
+        """The term that looks like the mixture's weights: one number a component, with a sum of
+        one.
+        """
         for term in sorted(self.terms, key=lambda t: t.key):
             variable = self.variables[term.key]
             plain = (

@@ -29,7 +29,8 @@ def labels(z: Any, name: str, ndim: int) -> Array:
     array = np.asarray(z)
     if array.ndim != ndim or array.size == 0:
         raise InputError(
-            f"{name} must have the shape {'(draws, n)' if ndim == 2 else '(n,)'}, not {array.shape}."
+            f"{name} must have the shape {'(draws, n)' if ndim == 2 else '(n,)'}, not "
+            f"{array.shape}."
         )
     if array.dtype.kind not in "iu" or array.dtype == np.uint64:
         values = real_array(name, array)

@@ -83,7 +83,8 @@ class Probabilities:
 
     @classmethod
     def of_function(cls, function: Callable[[Any], Any], draws: int) -> Probabilities:
-        """From a function that takes a slice or array of positions and gives those draws, (m, n, K).
+        """From a function that takes a slice or array of positions and gives those draws, (m, n,
+        K).
 
         It is called from several threads.
         """
@@ -131,7 +132,8 @@ class Probabilities:
             p = self.fetch(rows)
             draw, i = np.argwhere(~((p >= 0).all(axis=1) & (np.abs(p.sum(axis=1) - 1) < 0.02)))[0]
             raise InputError(
-                f"The probabilities of observation {i} in draw {np.arange(self.shape[0])[rows][draw]} "
-                f"are {p[draw, :6, i]}. They must be (draws, n, K), and sum to one over K."
+                f"The probabilities of observation {i} in draw "
+                f"{np.arange(self.shape[0])[rows][draw]} are {p[draw, :6, i]}. They must be "
+                "(draws, n, K), and sum to one over K."
             )
         return block

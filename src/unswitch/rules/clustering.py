@@ -99,7 +99,10 @@ def point_process(
     )
     matched = match_once(Gaussian(theta, mask), slots, margins)
     return PointProcess(
-        **vars(matched) | {"centre": slots.mean[:found]},
+        matched.permutations,
+        matched.objective,
+        matched.margins,
+        slots.mean[:found],
         components=found,
         component_shares=shares,
         non_permutation_rate=rate,

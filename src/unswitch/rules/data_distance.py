@@ -41,7 +41,9 @@ class _Distance(Criterion):
         return np.ascontiguousarray((block @ self._coefficients(centre).T).swapaxes(1, 2))
 
     def total(self, block: Array, perms: Array, centre: Any) -> Array:
-        """The moments, then the number of clusters and the sums of their means, then of their deviations."""
+        """The moments, then the number of clusters and the sums of their means, then of their
+        deviations.
+        """
         aligned = np.ascontiguousarray(permute(block, perms).transpose(2, 1, 0))
         counts, first, second = aligned[:1], aligned[1 : 1 + self.d], aligned[1 + self.d :]
         means = first / np.maximum(counts, 1)

@@ -17,7 +17,9 @@ RIDGE = 1e-6  # of a coordinate's variance, so that units do not matter
 
 
 class Slots(NamedTuple):
-    """Each slot's mean and precision (K, d), and its fixed cost for a component that is occupied or empty."""
+    """Each slot's mean and precision (K, d), and its fixed cost for a component that is occupied or
+    empty.
+    """
 
     mean: Array
     precision: Array
@@ -113,11 +115,13 @@ class Gaussian(Criterion):
         return costs
 
     def total(self, block: Any, perms: Array, centre: Slots) -> Array:
-        return _moments(*block, perms, centre.mean)
+        return _moments(block[0], block[1], perms, centre.mean)
 
     @cached_property
     def pooled(self) -> tuple[Array, Array]:
-        """Each coordinate's mean and variance over all occupied components, whatever their labels."""
+        """Each coordinate's mean and variance over all occupied components, whatever
+        their labels.
+        """
         theta, occupied = self.load(spread_rows(self.draws, self.searched))
         values = theta[occupied] if occupied.any() else theta.reshape(-1, theta.shape[2])
         values = np.sort(np.ascontiguousarray(values.T, np.float64), axis=1)
@@ -130,7 +134,9 @@ class Gaussian(Criterion):
 
     @cached_property
     def sharpness(self) -> Array:
-        """One over each coordinate's variance from draw to draw when it is sorted, which needs no labels."""
+        """One over each coordinate's variance from draw to draw when it is sorted, which needs no
+        labels.
+        """
         ordered = np.sort(self.filled(spread_rows(self.draws, min(self.searched, 128))), axis=1)
         noise, pooled = ordered.var(axis=0, dtype=np.float64).mean(axis=0), self.pooled[1]
         return np.divide(1, noise + 1e-12 * pooled, out=np.zeros_like(pooled), where=pooled > 0)
@@ -167,7 +173,9 @@ class Gaussian(Criterion):
         return centre
 
     def starts(self, rows: Array, count: int) -> Iterator[Slots]:
-        """In turn, a single draw, and the draws sorted by one of the best separating coordinates."""
+        """In turn, a single draw, and the draws sorted by one of the best separating
+        coordinates.
+        """
         theta, occupied = self.filled(rows), self.load(rows)[1]
         coordinates = np.argsort(-self.sharpness * self.pooled[1], kind="stable")
         for number, row in enumerate(scattered(len(rows), count)):

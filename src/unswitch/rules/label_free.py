@@ -27,7 +27,8 @@ def point_set_estimate(theta: Any, *, occupied: Any = None, margins: bool = Fals
 
     That is the mean, over probe points, of the squared difference between their distances to the
     two sets. Coordinates are scaled as in the pivot rule, and the probes are components of the
-    draws, spread further out. The estimate is the result's `centre`, and the draws are matched to it.
+    draws, spread further out. The estimate is the result's `centre`, and the draws are matched to
+    it.
     """
     from scipy.optimize import minimize
     from scipy.spatial.distance import cdist
@@ -87,14 +88,15 @@ def density_estimate(
 
     source, design = generator(rng), model.observations.x
     kept = theta[spread_rows(len(theta), 500)]
-    ys, xs = [], []
-    for rows in model.outward(permute(kept, canonical(kept))):
-        count = _PREDICTIONS // len(kept)
-        xs.append(None if design is None else design[source.integers(len(design), size=count)])
-        ys.append(Mixture.from_rows(model.family, rows).draw(count, xs[-1], source)[0])
-    predicted = replace(
-        model, observations=Observations(np.vstack(ys), None if design is None else np.vstack(xs))
-    )  # type: ignore[arg-type]
+    count = _PREDICTIONS // len(kept)
+    x = None if design is None else design[source.integers(len(design), size=count * len(kept))]
+    ys = [
+        Mixture.from_rows(model.family, rows).draw(
+            count, None if x is None else x[s * count : (s + 1) * count], source
+        )[0]
+        for s, rows in enumerate(model.outward(permute(kept, canonical(kept))))
+    ]
+    predicted = replace(model, observations=Observations(np.vstack(ys), x))
     criterion = Gaussian(theta, occupancy(occupied, theta))
     slots = recentre(criterion).centre
     start = slots.mean.copy()

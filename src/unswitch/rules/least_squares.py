@@ -67,7 +67,9 @@ def _by_covariance(theta: Array, start: Labelling, margins: bool) -> Labelling:
 def _by_weight(
     theta: Array, perms: Array, weigh: Callable[[Array], Array], margins: bool
 ) -> Labelling:
-    """Recentre with the weight frozen, so that the objective falls; then refresh it, by shorter and shorter steps."""
+    """Recentre with the weight frozen, so that the objective falls; then refresh it, by shorter and
+    shorter steps.
+    """
     centre, centred = _centred(theta, perms)
     weight, settled, converged = weigh(centre), None, False
     for refresh in range(8):

@@ -20,7 +20,9 @@ _TASKS = 8
 
 @dataclass(frozen=True, eq=False)
 class Labelling:
-    """`relabelled[s, k] = raw[s, permutations[s, k]]`, and the objective reached (lower is better)."""
+    """`relabelled[s, k] = raw[s, permutations[s, k]]`, and the objective reached
+    (lower is better).
+    """
 
     permutations: Array
     objective: float
@@ -113,7 +115,8 @@ def sweep(
     blocks = threads.spans(criterion.draws, criterion.block)
 
     def work(task: slice) -> tuple[float, Any, float]:
-        cost, total, fixed = 0.0, 0, 0.0
+        total: Any = 0
+        cost = fixed = 0.0
         for rows in blocks[task]:
             threads.checkpoint()
             block = criterion.load(rows)

@@ -23,8 +23,8 @@ def pivot(
 ) -> Labelling:
     """Bring each draw of `theta` (S, K, d) nearest to `reference` (K, d).
 
-    The "scaled" distance divides each coordinate by the spread of its sorted values from draw to draw, so that
-    units do not matter. "raw" is the plain squared distance.
+    The "scaled" distance divides each coordinate by the spread of its sorted values from draw to
+    draw, so that units do not matter. "raw" is the plain squared distance.
     """
     theta, reference = component_draws(theta), real_array("reference", reference)
     if reference.shape[:1] != theta.shape[1:2] or reference.size != theta[0].size:

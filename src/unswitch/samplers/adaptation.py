@@ -92,12 +92,15 @@ class Chain:
         if self.status[online.FAULT]:
             self.target(self.points[2])  # raises the function's own error, if it has one
             raise InputError(
-                f"The log density is NaN or +inf at {self.points[2].round(6).tolist()} (components, then shared "
-                "numbers). Return -inf outside the support, or give bounds= or simplex=."
+                f"The log density is NaN or +inf at {self.points[2].round(6).tolist()} "
+                "(components, then shared numbers). Return -inf outside the support, or give "
+                "bounds= or simplex=."
             )
 
     def warm_up(self, steps: int, advance: Advance) -> None:
-        """Stochastic approximation by batches, with a memory of about the later half of the steps so far."""
+        """Stochastic approximation by batches, with a memory of about the later half of the steps
+        so far.
+        """
         done = 0
         while done < steps:
             count = min(max(4 * self.size, 50, done // 10), steps - done)
@@ -147,11 +150,14 @@ class Chain:
         self.centre, self.covariance = self.points[0].copy(), np.diag(np.diag(self.covariance))
 
     def finish(self, steps: int) -> float:
-        """The acceptance rate since warm-up. Refuses a run in which a search over permutations was cut short."""
+        """The acceptance rate since warm-up. Refuses a run in which a search over permutations was
+        cut short.
+        """
         if self.status[online.UNFINISHED] > 1e-3 * steps:
             raise LimitError(
-                f"The {self.target.k} components overlap too much for their permutations to be summed at "
-                "each step. Use fewer components, or another sampler and then `relabel`."
+                f"The {self.target.k} components overlap too much for their permutations to be "
+                "summed at each step. Use fewer components, or another sampler and then "
+                "`relabel`."
             )
         return float(self.status[online.ACCEPTED] / steps)
 

@@ -1,4 +1,6 @@
-"""`amor`: adaptive Metropolis with online relabelling, for any target that is symmetric in its components."""
+"""`amor`: adaptive Metropolis with online relabelling, for any target that is symmetric in its
+components.
+"""
 
 from __future__ import annotations
 
@@ -39,7 +41,7 @@ def _check_symmetry(target: Target, points: Array, rng: np.random.Generator) -> 
     """Compare the log density at some points with its value after a swap, a cycle and a shuffle."""
     k = target.k
     perms = np.array(
-        [[*range(min(k, 2))][::-1] + [*range(2, k)], np.roll(np.arange(k), 1), rng.permutation(k)]
+        [[1, 0, *range(2, k)] if k > 1 else [0], np.roll(np.arange(k), 1), rng.permutation(k)]
     )
     for point in points:
         here = target(point)
@@ -48,9 +50,9 @@ def _check_symmetry(target: Target, points: Array, rng: np.random.Generator) -> 
         ):
             if not abs((there := target(moved)) - here) <= 1e-6 + 1e-7 * abs(here):
                 raise InputError(
-                    f"The log density is not symmetric in its components: it is {here:.8g} at one point, and "
-                    f"{there:.8g} with the rows in the order {perm.tolist()}. Give every component the same "
-                    "prior, and no ordering constraint."
+                    f"The log density is not symmetric in its components: it is {here:.8g} at one "
+                    f"point, and {there:.8g} with the rows in the order {perm.tolist()}. Give "
+                    "every component the same prior, and no ordering constraint."
                 )
 
 
@@ -90,11 +92,13 @@ def _report(values: Array, densities: Array) -> tuple[str, list[int]]:
     if caught := np.flatnonzero(means < means.max() - max(spread, 1.0)).tolist():
         gaps = listing(f"chain {c} by {means.max() - means[c]:.1f}" for c in caught)
         return (
-            f"Some chains are caught by a secondary mode, with a lower mean log density: {gaps}. Start them elsewhere.",
+            f"Some chains are caught by a secondary mode, with a lower mean log density: {gaps}. "
+            "Start them elsewhere.",
             caught,
         )
     return (
-        f"The chains disagree ({listing(f'chain {c}' for c in strays) or 'halves'}). Raise draws, thin or warmup.",
+        f"The chains disagree ({listing(f'chain {c}' for c in strays) or 'halves'}). Raise "
+        "draws, thin or warmup.",
         [],
     )
 
@@ -123,8 +127,8 @@ def amor(
             function the whole run is compiled. It may also be a `mixture_target`.
         initial: (K, d), or (chains, K, d).
         shared: The first values of parameters that belong to no component.
-        bounds: (lower, upper) for each of the d columns, or a mapping of some columns to such pairs.
-            None is no bound. `shared_bounds` is the same for `shared`.
+        bounds: (lower, upper) for each of the d columns, or a mapping of some columns to such
+            pairs. None is no bound. `shared_bounds` is the same for `shared`.
         simplex: The columns that sum to one over the components, such as weights.
         warmup: The steps of adaptation. By default 5000, or 60 times the squared dimension if more.
         permuted: Permute each draw at random, which gives the symmetric posterior.
@@ -142,7 +146,8 @@ def amor(
     size, source = target.initial.shape[1], generator(rng)
     if size > MAX_SIZE:
         raise LimitError(
-            f"The target has {size} numbers, and a random walk suits at most {MAX_SIZE}. Use NUTS, then `relabel`."
+            f"The target has {size} numbers, and a random walk suits at most {MAX_SIZE}. Use "
+            "NUTS, then `relabel`."
         )
     if not isinstance(log_density, Target) and len(target.initial) not in (1, chains):
         raise InputError(

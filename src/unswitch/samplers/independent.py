@@ -45,7 +45,8 @@ def orderings(name: str, p: int, blocks: int, rng: np.random.Generator) -> Array
         (p + 1) % divisor == 0 for divisor in range(2, math.isqrt(p + 1) + 1)
     ):
         raise InputError(
-            f"Perron's ordering needs p + 1 to be prime, and {p + 1} is not. Use p=10, 16 or 30, or another ordering."
+            f"Perron's ordering needs p + 1 to be prime, and {p + 1} is not. Use p=10, 16 or 30, "
+            "or another ordering."
         )
     fixed = {
         "same": identity(p, p),
@@ -67,7 +68,8 @@ def run_blocks(log_weights: Array, first: float, orders: Array, rng: Any) -> tup
     """Run the blocks of `log_weights` (blocks, p), from a start whose log weight is `first`.
 
     In a block, point 0 is its start and point i is proposal i − 1. Returns each estimator's share
-    of each point (blocks, 4, p + 1), and the path (blocks, p) of the chain that was picked to go on.
+    of each point (blocks, 4, p + 1), and the path (blocks, p) of the chain that was picked to go
+    on.
     """
     blocks, p = log_weights.shape
     shares, paths = np.zeros((blocks, 4, p + 1)), np.empty((blocks, p), np.int64)
@@ -115,12 +117,13 @@ def _evaluate(
         values = np.array([future.result() for future in futures], np.float64)
     if values.size != len(points):
         raise InputError(
-            f"The log density gave {values.size} numbers for {len(points)} points. Give one for each, "
-            "or pass vectorised=False if it takes one point."
+            f"The log density gave {values.size} numbers for {len(points)} points. Give one for "
+            "each, or pass vectorised=False if it takes one point."
         )
     if not (values < np.inf).all():
         raise InputError(
-            f"The log density is NaN or +inf at {points[np.argmin(values.ravel() < np.inf)]}. Return -inf outside the support."
+            f"The log density is NaN or +inf at {points[np.argmin(values.ravel() < np.inf)]}. "
+            "Return -inf outside the support."
         )
     return values.ravel()
 
@@ -211,7 +214,8 @@ def block_imh(
                     orderings(ordering, p, count, source),
                     source,
                 )
-                # Number the points: 0 is the start, and each block starts where the last one's path ended.
+                # Number the points: 0 is the start, and each block starts where the last one's path
+                # ended.
                 members = np.arange(count)[:, None] * p + np.arange(p + 1)
                 members[:, 0] = np.maximum.accumulate(
                     np.append(0, np.where(path[:, -1] > 0, members[:, 0] + path[:, -1], 0)[:-1])

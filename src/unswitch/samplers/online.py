@@ -26,7 +26,8 @@ _TOLERANCE = 1e-6
 class Walker(NamedTuple):
     """A chain between two adaptations."""
 
-    points: Array  # rows: the current point, the proposal, its constrained values, the centre, and scratch
+    # Rows: the current point, the proposal, its constrained values, the centre, and scratch.
+    points: Array
     root: Array  # the Cholesky factor of the proposal's covariance
     form: Form  # its inverse
     where: Support

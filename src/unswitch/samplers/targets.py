@@ -81,7 +81,9 @@ def _limits(name: str, bounds: Bounds, size: int) -> Array:
         if isinstance(bounds, Mapping)
         else enumerate(bounds if bounds is not None else ())
     ):
-        if position not in range(size) or (pair is not None and np.shape(pair) != (2,)):
+        if position not in range(size) or (
+            pair is not None and np.array(pair, object).shape != (2,)
+        ):
             raise InputError(
                 f"{name} must give pairs (lower, upper) for positions 0 to {size - 1}."
             )
@@ -97,7 +99,9 @@ def _limits(name: str, bounds: Bounds, size: int) -> Array:
 
 @functools.cache
 def _adapter(function: Any, has_shared: bool) -> Any:
-    """A user's Numba function as density(values, (K, d)). An exception cannot cross a pointer, so it becomes NaN."""
+    """A user's Numba function as density(values, (K, d)). An exception cannot cross a pointer, so
+    it becomes NaN.
+    """
 
     def alone(values: Array, shape: tuple[int, int]) -> Any:
         try:
@@ -146,7 +150,7 @@ def user_target(
             _limits("shared_bounds", shared_bounds, rest.shape[-1]),
         ]
     )
-    columns = [] if simplex is None else np.atleast_1d(simplex)
+    columns = np.atleast_1d([] if simplex is None else simplex)
     if any(column not in range(d) for column in columns):
         raise InputError(f"simplex must name columns from 0 to {d - 1}, not {simplex!r}.")
     simplexes = [column + d * np.arange(k) for column in columns]
@@ -165,4 +169,4 @@ def user_target(
         if numba.extending.is_jitted(log_density)
         else None
     )
-    return Target(k, d, support(*limits, simplexes), starts, plain, native)
+    return Target(k, d, support(limits[0], limits[1], simplexes), starts, plain, native)

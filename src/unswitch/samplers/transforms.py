@@ -20,7 +20,9 @@ _SPARE_SD = 0.25
 
 
 class Support(NamedTuple):
-    """Where a flat vector may lie. Each row of `simplexes` and `covariances` is a count, then positions."""
+    """Where a flat vector may lie. Each row of `simplexes` and `covariances` is a count, then
+    positions.
+    """
 
     lower: Array
     upper: Array
@@ -97,7 +99,9 @@ def constrain_all(u: Array, where: Support) -> tuple[Array, Array]:
 
 
 def unconstrain(x: Array, where: Support, rng: np.random.Generator) -> Array:
-    """Rows `u` that `constrain` takes to the rows of `x`. Not finite where `x` is outside the support."""
+    """Rows `u` that `constrain` takes to the rows of `x`. Not finite where `x` is outside the
+    support.
+    """
     with np.errstate(all="ignore"):
         above, below = np.log(x - where.lower), np.log(where.upper - x)
         has_lower, has_upper = np.isfinite(where.lower), np.isfinite(where.upper)

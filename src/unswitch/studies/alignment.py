@@ -57,7 +57,8 @@ class Alignment(Result):
     def statements(self) -> list[str]:
         moved = int((self.permutations != np.arange(self.permutations.shape[1])).any(axis=1).sum())
         lines = [
-            f"Reordered {moved} of {len(self.permutations)} estimates, in {listing(self.values, 12)}."
+            f"Reordered {moved} of {len(self.permutations)} estimates, in "
+            f"{listing(self.values, 12)}."
         ]
         return lines + [
             f"{self.skipped} estimates have missing values, and were left as they were."
@@ -179,7 +180,8 @@ def _match(
     }
     if len(lengths) != 1 or not min(lengths):
         raise InputError(
-            "The estimates have no one component axis. Name their variables and axes in components=."
+            "The estimates have no one component axis. Name their variables and axes in "
+            "components=."
         )
     (structure.k,) = lengths.pop()
 
@@ -191,7 +193,8 @@ def _match(
             t.key for t in steering.terms
         ]:
             raise InputError(
-                f"The reference's {name} has the shape {np.shape(values[name])}, which does not fit the component variable {key}."
+                f"The reference's {name} has the shape {np.shape(values[name])}, which does not "
+                f"fit the component variable {key}."
             )
     theta = steering.features()[0]
     whole, perms = np.isfinite(theta).all(axis=(1, 2)), identity(len(theta), structure.k)
@@ -211,7 +214,9 @@ def _match(
         perms[whole] = best_match(
             model.inward(rows), centre, expected_scores(model, centre).outer[0]
         )
-    else:  # the reference counts as one more estimate, so that even a single one has a spread to be scaled by
+    # The reference counts as one more estimate, so that even a single one has a spread to be scaled
+    # by.
+    else:
         own = {
             key: replace(
                 v := structure.variables[key],
@@ -223,11 +228,13 @@ def _match(
         perms[whole] = rules.pivot(np.concatenate([centre, theta[whole]]), centre[0]).permutations[
             1:
         ]
-    return perms, whole
+    return perms, np.asarray(whole)
 
 
 def _add_followers(structure: Structure, perms: Array, rows: Array) -> None:
-    """Other variables with an axis of length K, such as standard errors, move if the estimates show that they do."""
+    """Other variables with an axis of length K, such as standard errors, move if the estimates show
+    that they do.
+    """
     follower = Follower(structure, rows, perms[rows], {}, set())
     for key in structure.unclaimed():
         variable = structure.variables[key]
@@ -238,8 +245,9 @@ def _add_followers(structure: Structure, perms: Array, rows: Array) -> None:
         options = [t for t in follower.decide(key).readings if t is None or t.kind == "axes"]
         if len(options) > 1:
             raise AmbiguousError(
-                f"The estimates cannot tell whether {key!r} belongs to the components. Give components= "
-                f"with every variable that does, such as {[t.key for t in structure.terms] + [key]}."
+                f"The estimates cannot tell whether {key!r} belongs to the components. Give "
+                "components= with every variable that does, such as "
+                f"{[t.key for t in structure.terms] + [key]}."
             )
         structure.terms += filter(None, options)
 
@@ -314,8 +322,8 @@ def align(
 ) -> Any:
     """A copy of `estimates` with the components of each in the order of the reference `to`.
 
-    `estimates` is an array (R, K, ...), a mapping of such arrays, a table or CSV file with a row for
-    each replicate and columns such as mean[1] or mean1, or one or more Mixtures, fitted
+    `estimates` is an array (R, K, ...), a mapping of such arrays, a table or CSV file with a row
+    for each replicate and columns such as mean[1] or mean1, or one or more Mixtures, fitted
     scikit-learn mixtures or hmmlearn models. `to` is one of the same, a Mixture, or a mapping of
     some variables to values; with none, the estimates are aligned with each other.
 

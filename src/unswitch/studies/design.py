@@ -59,7 +59,8 @@ def read_design(path: PathLike) -> dict[str, Any]:
             raise InputError(f"{path}: {unknown('key', key, _KINDS)}")
         if not isinstance(value, _KINDS[key]):
             raise InputError(
-                f"{path}: {key} cannot be {value!r}. It takes: {getattr(_KINDS[key], '__name__', _KINDS[key])}."
+                f"{path}: {key} cannot be {value!r}. It takes: "
+                f"{getattr(_KINDS[key], '__name__', _KINDS[key])}."
             )
     for key in {"truth", "n"} - design.keys():
         raise InputError(

@@ -14,7 +14,8 @@ from unswitch.mixtures.estimation import Fit
 from unswitch.mixtures.family import Family
 from unswitch.mixtures.mixture import Mixture
 
-# The number of leading component axes of each attribute. Priors count where they are given by component.
+# The number of leading component axes of each attribute. Priors count where they are given by
+# component.
 _SCIKIT_LEARN = dict.fromkeys(
     (
         "weights_",
@@ -94,10 +95,11 @@ def parameters_of(model: Any) -> dict[str, Array]:
     k, is_hmm = model.n_components, hasattr(model, "transmat_")
     if not is_hmm and not hasattr(model, "weights_"):
         raise InputError(
-            f"This {type(model).__name__} is not a fitted mixture or hidden Markov model. Fit it first."
+            f"This {type(model).__name__} is not a fitted mixture or hidden Markov model. Fit it "
+            "first."
         )
     weight = np.full(k, 1 / k) if is_hmm else model.weights_
-    if np.ndim(getattr(model, "means_", None)) == 2:
+    if np.ndim(getattr(model, "means_", 0)) == 2:
         return {"weight": weight, "mean": model.means_, "covariance": _covariances(model)}
     if hasattr(model, "means_"):  # each state is a mixture, whose own labels are arbitrary
         return {"mean": np.einsum("km,kmd->kd", model.weights_, model.means_)}
@@ -114,7 +116,8 @@ def as_mixture(fitted: Any, family: Family) -> Mixture:
         values = parameters_of(fitted)
     else:
         raise InputError(
-            f"The fitter returned a {type(fitted).__name__}, not a Mixture, a mapping or a fitted model."
+            f"The fitter returned a {type(fitted).__name__}, not a Mixture, a mapping or a fitted "
+            "model."
         )
     if family.name == "normal" and "covariance" in values:
         values = {
@@ -126,7 +129,9 @@ def as_mixture(fitted: Any, family: Family) -> Mixture:
 
 
 def _sticks(a: Array, b: Array, perm: Array) -> tuple[Array, Array]:
-    """A Dirichlet process's Beta(a, b) sticks have an order. These sharp ones give the same predictions in another."""
+    """A Dirichlet process's Beta(a, b) sticks have an order. These sharp ones give the same
+    predictions in another.
+    """
     taken, left = digamma(a) - digamma(a + b), digamma(b) - digamma(a + b)
     weights = np.exp(taken + np.cumsum(left) - left)[perm]
     fractions = weights / (1 - np.cumsum(weights) + weights)
@@ -134,7 +139,9 @@ def _sticks(a: Array, b: Array, perm: Array) -> tuple[Array, Array]:
 
 
 def reordered(model: Any, perm: Array) -> Any:
-    """A copy of a scikit-learn mixture or an hmmlearn model, with its components in the order `perm`."""
+    """A copy of a scikit-learn mixture or an hmmlearn model, with its components in the order
+    `perm`.
+    """
     if hasattr(model, "get_parameters"):
         raise InputError(
             "Align a StepMix model's arrays, from get_parameters(), and not the model."
@@ -149,7 +156,7 @@ def reordered(model: Any, perm: Array) -> Any:
     for name, count in axes.items():
         value = vars(out).get(name)
         if isinstance(value, tuple):
-            vars(out)[name] = _sticks(*value, perm)
+            vars(out)[name] = _sticks(value[0], value[1], perm)
         elif np.shape(value)[:count] == (k,) * count:
             vars(out)[name] = np.asarray(value)[np.ix_(*[perm] * count)]
     return out

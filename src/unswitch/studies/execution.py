@@ -38,6 +38,20 @@ def whole_seed(rng: Seed) -> int:
     return int(rng) if isinstance(rng, int | np.integer) else drawn
 
 
+def _blank(cell: Cell, count: int) -> Replicates:
+    rows, labels = (count, *cell.truth.rows.shape), (count, len(cell.schemes), cell.truth.k)
+    return Replicates(
+        estimate=np.empty(rows),
+        error=np.empty(rows),
+        complete=np.empty(rows),
+        labels=np.empty(labels, np.int8),
+        complete_labels=np.empty(labels, np.int8),
+        margin=np.empty(count),
+        alpha=np.empty(count),
+        flags=np.empty(count, np.int8),
+    )
+
+
 def _on_executor(
     executor: Any,
     tasks: Sequence[Task],
@@ -46,7 +60,8 @@ def _on_executor(
 ) -> None:
     if hasattr(executor, "get_executor"):  # a Dask client
         executor = executor.get_executor(pure=False)
-    waiting, pending = iter(tasks), {}
+    waiting = iter(tasks)
+    pending: dict[Any, Task] = {}
     try:
         while True:
             for task in itertools.islice(waiting, _IN_FLIGHT - len(pending)):
@@ -77,19 +92,7 @@ def run_cells(
         )
     size = sum(8 * (3 + len(cell.schemes)) * cell.truth.rows.size for cell in cells) * replicates
     gigabytes_limit("The estimates", size, "Use fewer replicates or schemes.")
-    outcomes = []
-    for cell in cells:
-        rows, labels = (
-            (replicates, *cell.truth.rows.shape),
-            (replicates, len(cell.schemes), cell.truth.k),
-        )
-        arrays = [
-            *map(np.empty, [rows] * 3),
-            *(np.empty(labels, np.int8) for _ in range(2)),
-            np.empty(replicates),
-            np.empty(replicates),
-        ]
-        outcomes.append(Outcomes(cell, Replicates(*arrays, np.empty(replicates, np.int8)), {}))  # type: ignore[call-arg]
+    outcomes = [Outcomes(cell, _blank(cell, replicates), {}) for cell in cells]
 
     with progress_bar("Replicates", len(cells) * replicates, progress) as advance:
 

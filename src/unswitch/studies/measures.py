@@ -27,7 +27,7 @@ def mean_and_error(values: Array) -> tuple[Array, Array]:
         )
 
 
-def _pair(name: str, values: Array) -> dict[str, Array]:
+def _pair(name: str, values: Array) -> dict[str, Any]:
     return dict(zip((name, f"{name}_mcse"), mean_and_error(values), strict=True))
 
 
@@ -43,7 +43,9 @@ def labelled(outcomes: Outcomes, scheme: int, field: str = "estimate") -> Array:
 def _by_entry(
     outcomes: Outcomes, measure: Callable[[int, Callable[[str], Array], Any], dict[str, Any]]
 ) -> pd.DataFrame:
-    """A row for each scheme and number, from `measure(scheme, values of a field, place in the rows)`."""
+    """A row for each scheme and number, from `measure(scheme, values of a field, place in the
+    rows)`.
+    """
     cell, done, rows = outcomes.cell, outcomes.replicates, {}
     every = np.arange(len(done.flags))
     for (s, scheme), (label, k, slot) in itertools.product(
@@ -71,7 +73,9 @@ def _spread(values: Array) -> dict[str, Any]:
 
 
 def errors(outcomes: Outcomes, level: float, kept: Array) -> pd.DataFrame:
-    """Bias, spread, reported standard errors and coverage, beside the asymptotic and complete-data values."""
+    """Bias, spread, reported standard errors and coverage, beside the asymptotic and complete-data
+    values.
+    """
     cell, reach = outcomes.cell, ndtri((1 + level) / 2)
 
     def measure(scheme: int, values: Callable[[str], Array], place: Any) -> dict[str, Any]:
@@ -177,7 +181,9 @@ def _moments(values: Array, weights: Array) -> Iterator[Array]:
 
 
 def label_free(outcomes: Outcomes) -> pd.DataFrame:
-    """For each parameter's mixing distribution: the Wasserstein distance, and squared errors of its mean and variance."""
+    """For each parameter's mixing distribution: the Wasserstein distance, and squared errors of its
+    mean and variance.
+    """
     truth, estimate, rows = outcomes.cell.truth, outcomes.replicates.estimate, {}
     for label, _, slot in truth.layout.entries(1)[1:]:
         found, true = (
@@ -197,7 +203,9 @@ def label_free(outcomes: Outcomes) -> pd.DataFrame:
 
 
 def counts(outcomes: Outcomes) -> pd.DataFrame:
-    """One row: the replicates of each troubled kind, the share with an ambiguous match, and the mean of α(y)."""
+    """One row: the replicates of each troubled kind, the share with an ambiguous match, and the
+    mean of α(y).
+    """
     done = outcomes.replicates
     row = {"replicates": len(done.flags)} | {
         name: int(np.sum(done.flags & flag > 0)) for name, flag in FLAGS.items()

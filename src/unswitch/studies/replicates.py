@@ -1,4 +1,6 @@
-"""One chunk of replicates: simulate or resample, fit, and label. It depends on its arguments alone."""
+"""One chunk of replicates: simulate or resample, fit, and label. It depends on its
+arguments alone.
+"""
 
 from __future__ import annotations
 
@@ -169,7 +171,7 @@ def _alpha(cell: Cell, data: Data, theta: Array, nearest: Array, rng: np.random.
     labels = labeller.label(
         "latent",
         np.repeat(theta, cell.alpha_draws, axis=0),
-        Sample(np.array, np.empty(0), complete),
+        Sample(lambda: np.empty(0), np.empty(0), complete),
     )
     return np.asarray((labels.reshape(count, -1, k) == nearest[:, None]).all(axis=2).mean(axis=1))
 
@@ -181,7 +183,8 @@ def run_chunk(cell: Cell, seed: tuple[int, ...], count: int) -> tuple[Replicates
     model, labeller, k = cell.model, cell.labeller, cell.truth.k
     y, x, z = _draw(cell, count, drawing)
     data = model.data_from(model.features(y, x).reshape(count, cell.n, -1))
-    errors, messages = np.full((count, *labeller.truth.shape), np.nan), {}
+    errors = np.full((count, *labeller.truth.shape), np.nan)
+    messages: dict[int, str] = {}
     if cell.fitter is None:
         theta, flags = _fit_by_em(cell, data, fitting)
     else:

@@ -38,7 +38,8 @@ def bootstrap(
     """
     if not isinstance(fit, Fit):
         raise InputError(
-            f"bootstrap takes the result of `fit`, not a {type(fit).__name__}. To simulate from a Mixture, use `study`."
+            f"bootstrap takes the result of `fit`, not a {type(fit).__name__}. To simulate from a "
+            "Mixture, use `study`."
         )
     if fit.degenerate:
         raise InputError(

@@ -30,7 +30,9 @@ _PANELS = 12
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Replicated(Result):
-    """Replicates under several schemes. `grid` holds the values of "truth" and "n", where several were given."""
+    """Replicates under several schemes. `grid` holds the values of "truth" and "n", where several
+    were given.
+    """
 
     outcomes: list[Outcomes]
     grid: dict[str, list[Any]]
@@ -83,7 +85,9 @@ class Replicated(Result):
 
     @cached_property
     def estimates(self) -> xr.Dataset:
-        """Each parameter as (scheme, replicate, component, ...), in the truth's order. A failed fit is NaN."""
+        """Each parameter as (scheme, replicate, component, ...), in the truth's order. A failed fit
+        is NaN.
+        """
         return self._parameters("estimate")
 
     @property
@@ -98,7 +102,9 @@ class Replicated(Result):
 
     @property
     def replicates(self) -> xr.Dataset:
-        """For each replicate: what went wrong, the fitter's error, the margin of its match, and α(y)."""
+        """For each replicate: what went wrong, the fitter's error, the margin of its match, and
+        α(y).
+        """
 
         def build(outcomes: Outcomes) -> xr.Dataset:
             done, errors = outcomes.replicates, np.full(len(outcomes.replicates.flags), "", object)
@@ -130,7 +136,8 @@ class Replicated(Result):
         if not found:
             return []
         lines = [
-            f"Of {int(totals['replicates'])} replicates: {', '.join(found)}. None was redrawn, and only failed fits are left out."
+            f"Of {int(totals['replicates'])} replicates: {', '.join(found)}. None was redrawn, "
+            "and only failed fits are left out."
         ]
         errors = Counter(
             text for outcomes in self.outcomes for _, text in sorted(outcomes.messages.items())
@@ -160,7 +167,9 @@ class Study(Replicated):
     """A simulation study."""
 
     def summary(self, *, sound_only: bool = False) -> pd.DataFrame:
-        """Each scheme's errors in each parameter. `sound_only` leaves out degenerate and unconverged fits."""
+        """Each scheme's errors in each parameter. `sound_only` leaves out degenerate and
+        unconverged fits.
+        """
 
         def measure(outcomes: Outcomes) -> pd.DataFrame:
             return measures.errors(
@@ -188,8 +197,8 @@ class Study(Replicated):
         ]
         if informed := [name for name in self.schemes if name not in SORTING]:
             lines.append(
-                f"The labels of {listing(informed)} use the truth or the true allocations, so their errors "
-                "are those of a best-case assignment, which real data do not offer."
+                f"The labels of {listing(informed)} use the truth or the true allocations, so "
+                "their errors are those of a best-case assignment, which real data do not offer."
             )
         return lines
 
@@ -254,7 +263,9 @@ class Bootstrap(Replicated):
 
     @property
     def ambiguous(self) -> float:
-        """The share of replicates whose second-best match has a loss n·SS under twice the best's, or within 6 of it."""
+        """The share of replicates whose second-best match has a loss n·SS under twice the best's,
+        or within 6 of it.
+        """
         return float(self.counts()["ambiguous"].iloc[0])
 
     def summary(self) -> pd.DataFrame:
@@ -263,12 +274,14 @@ class Bootstrap(Replicated):
 
     def statements(self) -> list[str]:
         lines = [
-            f"{self.described['replicates']} {self.described['kind']} bootstrap replicates, labelled by "
-            f"{listing(self.schemes, 9)}. The match was ambiguous in {self.ambiguous:.1%} of them."
+            f"{self.described['replicates']} {self.described['kind']} bootstrap replicates, "
+            f"labelled by {listing(self.schemes, 9)}. The match was ambiguous in "
+            f"{self.ambiguous:.1%} of them."
         ]
         if self.ambiguous > 0.05:
             lines.append(
-                "The components are hard to tell apart, so the intervals depend on the labels and may be too narrow."
+                "The components are hard to tell apart, so the intervals depend on the labels and "
+                "may be too narrow."
             )
         return lines + self._trouble()
 

@@ -82,7 +82,8 @@ class Labeller:
         if weight is not None:
             if real_array("weight", weight).shape != information.shape:
                 raise InputError(
-                    f"weight must have the shape {information.shape}: the rows of a Mixture, flattened."
+                    f"weight must have the shape {information.shape}: the rows of a Mixture, "
+                    "flattened."
                 )
             steps = model.outward_steps(np.eye(rows.size).reshape(-1, *rows.shape)).reshape(
                 rows.size, -1
@@ -121,7 +122,8 @@ class Labeller:
             )
             if costs.shape != (len(theta), len(self.truth), len(self.truth)):
                 raise InputError(
-                    "loss must take rows of an estimate and of the truth, and sum over their last axis."
+                    "loss must take rows of an estimate and of the truth, and sum over their last "
+                    "axis."
                 )
             return assign(costs)
         if scheme in self.weights:

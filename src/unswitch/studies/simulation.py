@@ -42,7 +42,10 @@ def _identity(value: Any) -> Any:
     closure = [cell.cell_contents for cell in getattr(inner, "__closure__", None) or ()]
     bound = [*closure, *getattr(value, "args", ()), *getattr(value, "keywords", {}).items()]
     source += repr([item for item in bound if not callable(item) and " at 0x" not in repr(item)])
-    return f"{getattr(inner, '__qualname__', type(inner).__name__)} {hashlib.sha256(source.encode()).hexdigest()[:16]}"
+    return (
+        f"{getattr(inner, '__qualname__', type(inner).__name__)} "
+        f"{hashlib.sha256(source.encode()).hexdigest()[:16]}"
+    )
 
 
 def _grid(truth: Any, n: Any) -> tuple[list[Mixture], list[int], dict[str, list[Any]]]:
@@ -87,7 +90,8 @@ def study(
     """Measure an estimator's errors under each way of deciding which estimate is which component.
 
     Args:
-        truth: A mixture. Several, or several `n`, make a grid, and add the dimension "truth" or "n".
+        truth: A mixture. Several, or several `n`, make a grid, and add the dimension "truth" or
+            "n".
         schemes: Some of "order", "dictionary", "weight", "risk", "latent", "latent_missing",
             "latent_asymptotic", "allocation" and "allocation_log"; or "all".
         x: Covariates, which stay fixed. Their rows are repeated or cut to make n.

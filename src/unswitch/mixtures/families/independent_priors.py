@@ -39,7 +39,9 @@ def _log_normal(value: Any, mean: Any, variance: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class _NormalMeans(Prior):
-    """`hyper` is (mean, variance, shape, scale), or (mean, variance, shape, g, h) with a hidden scale."""
+    """`hyper` is (mean, variance, shape, scale), or (mean, variance, shape, g, h) with a hidden
+    scale.
+    """
 
     mean: float | None = None
     variance: float | None = None

@@ -119,7 +119,9 @@ class _Items(Family):
         return np.repeat(y, levels, axis=1) == codes
 
     def check_fittable(self, data: Observations) -> None:
-        for name, unanswered in zip(self.items, np.isnan(data.y).all(axis=0), strict=True):
+        for name, unanswered in zip(
+            self.items, np.ravel(np.isnan(data.y).all(axis=0)), strict=True
+        ):
             if unanswered:
                 raise InputError(f"Column {name!r} has no answers. Leave it out.")
 
@@ -219,7 +221,7 @@ class Categorical(_Items):
 
     def for_values(self, values: Mapping[str, Any]) -> Self:
         chances = real_array("probability", values.get("probability", []), 3, "(K, items, levels)")
-        used = [int(np.flatnonzero(item).max(initial=0)) + 1 for item in chances.any(axis=0)]
+        used = [int(np.flatnonzero(item).max(initial=0)) + 1 for item in chances.max(axis=0)]
         used[int(np.argmax(used))] = chances.shape[2]
         return replace(
             self,

@@ -35,7 +35,9 @@ def _structure(blocks: int, p: int, d: int, intercept: bool) -> tuple[Array, Arr
 
 @dataclass(frozen=True)
 class LinearFrame(Frame):
-    """y′ = (y − x·centre) / scale and x′ = x·whitener, so that sums of squares keep their digits."""
+    """y′ = (y − x·centre) / scale and x′ = x·whitener, so that sums of squares keep
+    their digits.
+    """
 
     family: Linear
     centre: Array  # (p, columns)
@@ -134,7 +136,7 @@ class Linear(Family):
         return np.concatenate([part.reshape(*batch, -1) for part in parts], axis=-1)
 
     def _from_noise(self, theta: Array, z: Array, x: Array | None, noise: Array) -> Array:
-        blocks, _, d = self.sizes()
+        _, _, d = self.sizes()
         b, covariance = self.split(theta)
         root, y = np.linalg.cholesky(covariance), np.empty_like(noise)
         for k in range(len(theta)):

@@ -44,7 +44,9 @@ def _covariance_at(constants: Array, block: int, i: int, j: int) -> int:
 
 @inline
 def _eliminate(a: Array, k: int, first: int, last: int, m: int) -> bool:
-    """Cholesky steps on columns `first` to `last` of a[k] (m, m), whose row m holds pivot floors."""
+    """Cholesky steps on columns `first` to `last` of a[k] (m, m), whose row m holds
+    pivot floors.
+    """
     clear = True
     for j in range(first, last):
         if not a[k, j, j] > a[k, m, j]:

@@ -124,10 +124,12 @@ class NormalInverseWishart(_Conjugate):
         scale = scale * np.eye(columns) if scale.shape in ((), (columns,)) else scale
         if scale.shape != (columns, columns) or not positive_definite(scale):
             raise InputError(
-                f"The prior's scale must be a symmetric positive definite {columns}×{columns} matrix."
+                f"The prior's scale must be a symmetric positive definite {columns}×{columns} "
+                "matrix."
             )
         if self.df is None or self.df <= columns - 1:
             raise InputError(
-                f"The prior's df is {self.df}, which makes it improper. It must exceed {columns - 1}."
+                f"The prior's df is {self.df}, which makes it improper. It must exceed "
+                f"{columns - 1}."
             )
         return self.df, scale

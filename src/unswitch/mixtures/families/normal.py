@@ -108,7 +108,8 @@ class MultivariateNormal(Linear):
 
 @dataclass(frozen=True)
 class Regression(Linear):
-    """One column, linear in the covariates. A component has a `coefficient` (terms) and a `variance`.
+    """One column, linear in the covariates. A component has a `coefficient` (terms) and a
+    `variance`.
 
     An intercept comes first, unless `intercept` is false or x has a column of ones.
     """
@@ -171,6 +172,6 @@ class Regression(Linear):
         super().check_fittable(data)
         if (j := dependent_column(np.hstack([data.x, data.y]))) is not None:
             raise InputError(
-                f"In these {len(data)} rows, column {(*self.terms, *data.names)[j]!r} is constant or "
-                "a linear combination of the covariates before it. Leave a column out."
+                f"In these {len(data)} rows, column {(*self.terms, *data.names)[j]!r} is constant "
+                "or a linear combination of the covariates before it. Leave a column out."
             )

@@ -117,7 +117,7 @@ class Poisson(Family):
     def nodes(self, theta: Array, x: Array | None) -> tuple[Array, None, Array]:
         rate, reach = theta[0], 40 * math.sqrt(theta[0]) + 40
         counts = np.arange(
-            max(int(rate - reach), 0), rate + reach, max(int(reach / 2000), 1), float
+            max(int(rate - reach), 0), rate + reach, max(int(reach / 2000), 1), dtype=float
         )
         weights = np.exp(xlogy(counts, rate) - rate - gammaln(counts + 1))
         return counts[:, None], None, weights / weights.sum()

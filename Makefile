@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint samplers benchmarks
+
+demo: .venv/base
+	$(BIN)/unswitch relabel tests/data/draws/stan_gmm/chain_*.csv
+
+test: .venv/test
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+lint: .venv/lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The recipes against the real samplers. Stan's needs CmdStan, and JAGS's needs jags on the PATH.
+samplers: .venv/test .venv/samplers
+	$(BIN)/pytest -q -m samplers
+
+benchmarks: .venv/test .venv/benchmarks
+	$(BIN)/python benchmarks/speed.py
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/base: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -e '.[$*]'
+	touch $@

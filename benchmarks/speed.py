@@ -1,0 +1,32 @@
+"""Time every feature beside its peers, and print Markdown tables.
+
+python benchmarks/speed.py [section ...]
+"""
+
+import sys
+
+from speed_evidence import evidence
+from speed_fitting import fitting, growth, likelihoods
+from speed_interfaces import interfaces, start_up
+from speed_relabelling import labelling_rules, whole_call
+from speed_samplers import samplers
+
+SECTIONS = {
+    f.__name__: f
+    for f in (
+        labelling_rules,
+        whole_call,
+        fitting,
+        growth,
+        likelihoods,
+        evidence,
+        samplers,
+        start_up,
+        interfaces,
+    )
+}
+
+if unknown := set(sys.argv[1:]) - set(SECTIONS):
+    sys.exit(f"No section {unknown}. Choose from {list(SECTIONS)}.")
+for name in sys.argv[1:] or SECTIONS:
+    SECTIONS[name]()
