@@ -27,11 +27,8 @@ found = us.study(
 women = found.summary().xs("mean[0]", level="parameter")
 print(*found.statements(), sep="\n")
 print("\nThe women's mean height, in cm")
-print(
-    women[["bias", "sd", "mean_se", "coverage", "asymptotic_sd", "complete_sd", "optimism"]].round(
-        2
-    )
-)
+columns = ["bias", "sd", "mean_se", "coverage", "asymptotic_sd", "complete_sd"]
+print(women[columns].round(2).to_string())
 print("\nThe share of replicates labelled as the latent scheme does")
 print(found.agreement()["latent"].unstack())
 found.plot().savefig(sys.argv[1] if len(sys.argv) > 1 else "heights.png", dpi=150)

@@ -37,6 +37,8 @@ FORMS = {
     "blank rows": lambda t: "\n" + t.replace("\n", "\n\n", 3) + "\n\n",
     "row names": lambda t: rows(t, lambda i, r: f'"{i or ""}",{r}'),
     "row names with no header": lambda t: rows(t, lambda i, r: f'"{i}",{r}' if i else r),
+    "a last separator": lambda t: t.replace("\n", ",\n"),
+    "a quoted empty row under a title": lambda t: 'Survey\n""\n' + t,
     "a comment": lambda t: "# from the lab\n" + t,
     "no last line end": lambda t: t.rstrip(),
 }
@@ -69,6 +71,8 @@ def test_gzip(tmp_path):
         (b"y\nNA\n1.5\n2.5\n", "line 2 of column 'y' is missing"),
         (b'y\n1.5\n""\n2.5\n', "line 3 of column 'y' is missing"),
         (b"y\n1.5\n2.5x\n2.5\n", "line 3 of column 'y' holds '2.5x'"),
+        (b"y\n#DIV/0!\n1.5\n2.5\n", "line 2 of column 'y' holds '#DIV/0!'"),
+        (b"body mass\nmissing\n1.5\n2.5\n", "line 2 of column 'body mass' holds 'missing'"),
         (b"y\nlost\n1.5\n2.5\n", "line 2 holds the text 'lost'"),
         (b"y\n1,5\n1.234\n2,5\n", "one decimal mark"),
         (b"1,5\n2,25\n7,5\n", "decimal comma, or two columns"),

@@ -88,7 +88,7 @@ def test_a_variable_left_out_of_the_components_is_not_called_resolved(rng):
     draws = switched(mixture(rng), free(rng, 3))[0]
     result = us.relabel(draws, components={"mu": 0, "w": 0})
     assert result.verdict == "unresolved" and "sigma" in result.statements()[0]
-    assert (result.draws["sigma"] == draws["sigma"]).all()
+    assert (result.draws["sigma"] == draws["sigma"]).all() and result.still_switching == ["sigma"]
 
 
 def test_stated_components_that_never_switch_stay_as_they_are(rng):

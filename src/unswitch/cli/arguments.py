@@ -54,6 +54,14 @@ Components = Annotated[
         "(sigma{k}), or none. Repeat for each.",
     ),
 ]
+Logits = Annotated[
+    list[str] | None,
+    Option(metavar="NAME:CLASS", help="Logits against a reference class, counted from 0."),
+]
+Sticks = Annotated[
+    list[str] | None,
+    Option(metavar="NAME", help="Stick-breaking fractions, or one mixing proportion."),
+]
 Schemes = Annotated[
     list[str] | None,
     Option("--schemes", "--scheme", metavar="A,B", help="The labelling schemes, or all."),
@@ -71,7 +79,11 @@ def _error(message: str) -> Exception:
 
 def names(values: list[str] | None) -> list[str] | None:
     """Repeated or comma-separated names as one list."""
-    return [name.strip() for value in values for name in value.split(",")] if values else None
+    return (
+        [name.strip() for value in values for name in re.split(r",(?![^\[]*\])", value)]
+        if values
+        else None
+    )
 
 
 def _value(text: str) -> Any:

@@ -31,11 +31,8 @@ def relabel(
         _Repeated,
         Option(metavar="NAME:BASE", help="A variable that holds labels, as in z:1, or none."),
     ] = None,
-    logits: Annotated[
-        _Repeated,
-        Option(metavar="NAME:CLASS", help="Logits against a reference class, counted from 0."),
-    ] = None,
-    sticks: Annotated[_Repeated, Option(metavar="NAME", help="Stick-breaking fractions.")] = None,
+    logits: a.Logits = None,
+    sticks: a.Sticks = None,
     circular: Annotated[_Repeated, Option(metavar="NAME[:PERIOD]", help="An angle.")] = None,
     by: Annotated[_Repeated, Option(metavar="NAME", help="For order: what to sort by.")] = None,
     reference: Annotated[
@@ -74,7 +71,7 @@ def relabel(
             "logits": a.pairs(logits, 0),
             "sticks": a.names(sticks),
             "circular": a.pairs(circular, 2 * math.pi),
-            "by": by,
+            "by": a.names(by),
             "distance": distance,
             "probabilities": probabilities,
             "family": family,

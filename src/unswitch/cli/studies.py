@@ -150,6 +150,8 @@ def align(
         Path | None, Option("--output", "-o", help="Write the aligned table as .csv.")
     ] = None,
     components: a.Components = None,
+    logits: a.Logits = None,
+    sticks: a.Sticks = None,
     decimal: a.Decimal = None,
     as_json: a.Json = False,
     report: a.Report = None,
@@ -164,7 +166,12 @@ def align(
         if output and not is_csv(output):
             raise unswitch.InputError(f"The aligned table is written as CSV. End {output} in .csv.")
         result = alignment(
-            table, a.pairs([to]) if to and given else to, a.pairs(components), decimal
+            table,
+            a.pairs([to]) if to and given else to,
+            a.pairs(components),
+            sticks=a.names(sticks),
+            logits=a.pairs(logits, 0),
+            decimal=decimal,
         )
         if output:
             write_csv(result.estimates, output)

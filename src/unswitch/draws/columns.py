@@ -92,6 +92,8 @@ def _datasets(tables: list[pd.DataFrame], chains: list[Chain], draws: Array) -> 
             array = array.astype(bool if name == "divergent__" else np.int64)
         is_statistic = name.endswith("__") and len(name) > 2
         name = STAN_STATISTICS.get(name, name[:-2]) if is_statistic else name.replace("/", "|")
+        if name in ("chain", "draw"):
+            raise InputError(f"{chains[0].source}: a variable cannot be named {name!r}. Rename it.")
         dims = [f"{name}_dim_{axis}" for axis in range(len(axes))]
         groups[is_statistic][name] = (["chain", "draw", *dims], array)
         coords |= {dim: np.array(axis) for dim, axis in zip(dims, axes, strict=True)}
@@ -148,6 +150,10 @@ def flatten(datasets: Mapping[str, xr.Dataset]) -> pd.DataFrame:
         for name, variable in dataset.data_vars.items():
             if not {"chain", "draw"} <= set(variable.dims):
                 continue
+            if variable.sizes["chain"] * variable.sizes["draw"] != chain.size:
+                raise InputError(
+                    f"The group {group!r} has other draws than the posterior. Write a .nc file."
+                )
             variable = variable.transpose("chain", "draw", ...)
             title = str(name) if group == "posterior" else stan_names.get(str(name), f"{name}__")
             names = entry_names(title, [variable[dim].to_numpy() for dim in variable.dims[2:]])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,7 +19,8 @@ from unswitch.draws.columns import build_tree
 from unswitch.draws.reading import open_draws, table_chains
 
 SAMPLE_DIMS = ("chain", "draw")
-_OTHER_DRAWS = ("prior", "warmup", "relabelling")  # parts of the names of groups that stay
+# Groups with draws of their own, which stay as they are. log_prior is of the posterior's draws.
+_OTHER_DRAWS = re.compile(r"warmup|relabelling|(?<!log_)prior")
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,19 @@ class Variable:
     dims: tuple[str, ...]
     coords: tuple[Array, ...]
     rows: Array | None = None  # which of the posterior's draws these are, if not all in order
+
+    def finite_at(self, rows: Array) -> tuple[Array, Array]:
+        """The values in those of the posterior's draws `rows` where all are finite, and a mask of
+        those.
+        """
+        own = rows
+        if self.rows is not None:
+            positions = np.full(max(self.rows.max(), rows.max()) + 1, -1)
+            positions[self.rows] = np.arange(len(self.rows))
+            own = positions[rows]
+        values = self.values[own]
+        keep = (own >= 0) & np.isfinite(values.reshape(len(values), -1)).all(axis=1)
+        return values[keep], keep
 
 
 @dataclass
@@ -161,7 +176,8 @@ def load(source: Any, decimal: str | None = None) -> Draws:
         opened = open_draws(paths, decimal)
         source, notes = opened.tree, opened.notes
     elif isinstance(source, pd.DataFrame):
-        source = build_tree(table_chains(source.rename(columns=str), "the table"), notes)
+        table = source.reset_index() if any(source.index.names) else source
+        source = build_tree(table_chains(table.rename(columns=str), "the table"), notes)
     groups = _groups(source)
     posterior = groups.get("posterior", xr.Dataset())
     if not all(posterior.sizes.get(dim) for dim in SAMPLE_DIMS):
@@ -173,13 +189,18 @@ def load(source: Any, decimal: str | None = None) -> Draws:
     variables = {}
     for group, dataset in groups.items():
         sized = all(dataset.sizes.get(dim) for dim in SAMPLE_DIMS)
-        if not sized or any(part in group for part in _OTHER_DRAWS):
+        if not sized or _OTHER_DRAWS.search(group):
             continue
         rows = None if dataset is posterior else _rows(group, dataset, posterior)
         for name in dataset.data_vars:
             variable = dataset.variables[name]
             if not set(SAMPLE_DIMS) <= set(variable.dims) or variable.size == 0:
                 continue
+            if len(set(variable.dims)) < variable.ndim:
+                raise InputError(
+                    f"{name!r} has one dimension twice: {variable.dims}. Give each axis its own "
+                    "name."
+                )
             values = variable.transpose(*SAMPLE_DIMS, ...).to_numpy()
             dims = [dim for dim in variable.dims if dim not in SAMPLE_DIMS]
             coords = [

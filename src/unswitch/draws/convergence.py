@@ -38,7 +38,10 @@ def half_chain_moments(values: Array, chains: int) -> Array:
         mean, folded = x.mean(axis=3), np.abs(flat, out=size).reshape(x.shape).mean(axis=3)
         square = np.einsum("...i,...i", x, x) / half
         lagged = np.einsum("...i,...i", x[..., 1:], x[..., :-1]) / (half - 1)
-        return np.stack([mean, folded, square - mean**2, square - folded**2, lagged - mean**2])
+        spreads = (
+            np.stack([square - mean**2, square - folded**2, lagged - mean**2]) * half / (half - 1)
+        )
+        return np.concatenate([[mean, folded], spreads])
 
     with np.errstate(invalid="ignore"):
         parts = threads.run(work, threads.spans(by_chain.shape[2], max(2**16 // len(values), 8)))

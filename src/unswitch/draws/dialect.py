@@ -13,6 +13,7 @@ MISSING = ("", "NA", "na", "N/A", "n/a", "NaN", "nan", "NAN", "-nan", "NULL", "n
 COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 NO_SEPARATOR = "\x1f"
 _VALUE = re.compile(r"[-+<>~−]?\s*([.,]?\d[\d.,\s]*([eE][-+]?\d+)?|inf)\W*", re.IGNORECASE)
+_NO_VALUE = re.compile(r"missing|none|unknown|n\.?d\.?|[-.?]+|#.*[!?]", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _QUOTED = re.compile(r'"[^"]*"')
 _SAMPLE = 60
@@ -56,7 +57,8 @@ def _separator(body: list[str]) -> str:
 
 
 def _has_value(row: list[str]) -> bool:
-    return any(_VALUE.fullmatch(field) for field in row) or all(f in MISSING for f in row)
+    blank = all(field in MISSING or _NO_VALUE.fullmatch(field) for field in row)
+    return blank or any(_VALUE.fullmatch(field) for field in row)
 
 
 def _counted(rows: list[list[str]]) -> bool:
@@ -67,15 +69,17 @@ def _counted(rows: list[list[str]]) -> bool:
 def _header(rows: list[list[str]], numbers: list[int], width: int, name: str) -> int | None:
     """The position of the header among the first rows, after any titles."""
 
+    used = len({i for row in rows[len(rows) // 2 :] for i, field in enumerate(row) if field})
+
     def full(row: list[str]) -> bool:
         filled = sum(map(bool, row))
-        if filled == 1 and width == 2:  # a title, unless the other column holds row names
+        if filled == 1 and used == 2:  # a title, unless the other column holds row names
             return not row[0] or (len(row) == 1 and _counted(rows))
-        return filled >= max(width - 1, 1)
+        return filled >= max(used - 1, 1)
 
     texts: list[int] = []
     for position, row in enumerate(rows):
-        if _has_value(row) and len(row) >= width - 1 and (texts or full(row)):
+        if _has_value(row) and any(row) and len(row) >= width - 1 and (texts or full(row)):
             break
         if full(row) and not _has_value(row):
             texts.append(position)
@@ -134,8 +138,9 @@ def detect(lines: list[str], numbers: list[int], name: str, decimal: str | None)
             f"{name}: line {numbers[first]} may be values or column names. Give names in words."
         )
     names = None if header is None else rows[header]
-    if names is not None and len(names) == width - 1:
-        names = ["", *names]
+    if names is not None and len(names) == width - 1:  # R names no row names
+        trailing = not any(row[-1] for row in rows[first:])
+        names = [*names, ""] if trailing else ["", *names]
     first = first if header is None else header + 1
     if first == len(lines):
         raise InputError(f"{name} has a header but no rows.")

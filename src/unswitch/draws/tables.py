@@ -49,12 +49,13 @@ def parse_table(lines: list[str], name: str, decimal: str | None = None) -> pd.D
     """A frame whose index is the line number. Empty lines, comments and row names are left out."""
     if decimal not in (None, ".", ","):
         raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
-    numbers = [
-        number
-        for number, line in enumerate(lines, 1)
-        if line == '""'  # how pandas writes a missing value in a single column
-        or ((text := line.lstrip(' \t,;|"\xa0')) and (text[0] != "#" or text.startswith("#N/A")))
-    ]
+    numbers: list[int] = []
+    for number, line in enumerate(lines, 1):
+        text = line.lstrip(' \t,;|"\xa0')
+        # Under the header, #DIV/0! and the like are values. pandas writes a lone NaN as "".
+        comment = text[:1] == "#" and not (numbers and text[1:2].isalnum())
+        if (text and not comment) or (numbers and line == '""'):
+            numbers.append(number)
     if not numbers:
         raise InputError(f"{name} is empty.")
     rows = [lines[number - 1] for number in numbers]
@@ -97,7 +98,8 @@ def parse_table(lines: list[str], name: str, decimal: str | None = None) -> pd.D
     unnamed = [n for n in names if n[0] == "\0"]
     for column in unnamed:
         values = frame[column]
-        row_names = column == names[0] and len(names) > 1 and values.dtype.kind != "f"
+        fractional = values.dtype.kind == "f" and (values % 1 != 0).any()
+        row_names = column == names[0] and len(names) > 1 and not fractional
         if not (row_names or values.isna().all()):
             raise InputError(
                 f"{name}: column {int(column[1:]) + 1} has values but no name. Name it."

@@ -47,9 +47,8 @@ from unswitch.mixtures.estimation import fit
 from unswitch.mixtures.layout import positive_definite
 from unswitch.permutations.algebra import permute_leading
 from unswitch.permutations.quadratic import log_gaussian_sum
-from unswitch.relabelling.following import is_whole
 from unswitch.relabelling.stated import component_terms
-from unswitch.relabelling.terms import Structure, require_finite
+from unswitch.relabelling.terms import Structure, is_whole, require_finite
 from unswitch.rules.least_squares import bayes
 from unswitch.rules.loop import spread_rows
 from unswitch.samplers.transforms import constrain_all, unconstrain

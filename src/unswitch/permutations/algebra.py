@@ -5,7 +5,18 @@ from __future__ import annotations
 import numpy as np
 
 from unswitch.core import threads
-from unswitch.core.errors import Array
+from unswitch.core.errors import Array, InputError
+
+
+def _checked(permutations: Array, draws: int) -> Array:
+    array = np.asarray(permutations)
+    shaped = array.ndim == 2 and len(array) == draws and array.dtype.kind in "iu"
+    if not shaped or not (np.sort(array, axis=1) == np.arange(array.shape[1])).all():
+        raise InputError(
+            f"permutations must be {draws} rows that each hold 0 to K - 1 once. Subtract 1 from "
+            "R's."
+        )
+    return array
 
 
 def invert(permutations: Array) -> Array:
@@ -30,6 +41,11 @@ def permute(values: Array, permutations: Array, axes: tuple[int, ...] = (0,)) ->
 
     `axes` count from the axis after S. The result is a new array of the same dtype.
     """
+    values, permutations = np.asarray(values), _checked(permutations, len(values))
+    if any(values.shape[a + 1 : a + 2] != permutations.shape[1:] for a in axes):
+        raise InputError(
+            f"values has the shape {values.shape}, and permutations {permutations.shape}."
+        )
     out = np.empty(values.shape, values.dtype)
 
     def fill(span: slice) -> None:
@@ -52,6 +68,11 @@ def permute_leading(points: Array, permutations: Array, d: int) -> Array:
 
 def relabel_values(labels: Array, permutations: Array, base: int = 0) -> Array:
     """Rename `labels` (S, ...), which count from `base`, to follow `permutations` (S, K)."""
+    labels, permutations = np.asarray(labels), _checked(permutations, len(labels))
+    if labels.size and not base <= labels.min() <= labels.max() < base + permutations.shape[1]:
+        raise InputError(
+            f"Labels with base {base} must run up to {base + permutations.shape[1] - 1}."
+        )
     out = np.empty(labels.shape, labels.dtype)
     names = (invert(permutations) + base).astype(labels.dtype)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -11,12 +12,12 @@ import pandas as pd
 
 from unswitch import rules
 from unswitch.core import threads
-from unswitch.core.errors import Array, InputError, LimitError, listing
+from unswitch.core.errors import Array, InputError, LimitError, listing, unknown
 from unswitch.core.result import Result
 from unswitch.permutations.assignment import assign, common_order
 from unswitch.relabelling import methods
 from unswitch.relabelling.inputs import Inputs, MissingInputError
-from unswitch.relabelling.pipeline import finish, prepare, stable_order
+from unswitch.relabelling.pipeline import finish, prepare, relabel, stable_order
 from unswitch.relabelling.result import Relabelled
 from unswitch.rules import allocations
 from unswitch.rules.classification import add_relabelled
@@ -111,7 +112,7 @@ def compare_rules(
     components: Any = None,
     labels: Any = None,
     *,
-    only: Sequence[str] | None = None,
+    only: str | Sequence[str] | None = None,
     truth: Any = None,
     **options: Any,
 ) -> Comparison:
@@ -120,6 +121,11 @@ def compare_rules(
     `truth` puts the components in its order: a mapping of variables to true values, or the true
     0-based allocations.
     """
+    for name in options.keys() - (
+        accepted := inspect.signature(relabel).parameters.keys() - {"method"}
+    ):
+        raise unknown("argument", name, sorted(accepted))
+    only = [only] if isinstance(only, str) else only
     prepared = prepare(draws, components, labels, **options)
     inputs = prepared.inputs
     if not inputs.structure.terms or inputs.structure.k < 2:

@@ -13,10 +13,13 @@ from unswitch.core.errors import Array, InputError
 from unswitch.draws.containers import Draws
 from unswitch.draws.convergence import disagreeing, half_chain_moments, rhat, stray_chains
 from unswitch.permutations.algebra import identity, permute
-from unswitch.relabelling.terms import Structure, on_circle
+from unswitch.relabelling.dependence import Moves, ranks
+from unswitch.relabelling.switching import Axis
+from unswitch.relabelling.terms import Structure, component_view, on_circle
 from unswitch.rules.gaussian import Gaussian
 from unswitch.rules.loop import spread_rows
 
+_STILL_MOVING = 1.0  # the shift with the permutations, in standard deviations
 CONFUSION = 0.03  # the mean probability of a swap above which two components are named
 
 
@@ -96,6 +99,38 @@ def diagnose(
         means,
         skipped,
     )
+
+
+def still_switching(
+    draws: Draws, structure: Structure, changed: Mapping[str, Array], perms: Array, clear: Array
+) -> list[str]:
+    """The posterior's variables that switch even now, which R-hat cannot see if the labels switched
+    freely.
+
+    Either they react to the permutations of the `clear` slots, or parts of them switch on their
+    own.
+    """
+    rare = np.flatnonzero((perms != perms[0]).any(axis=1))
+    rows = np.union1d(
+        spread_rows(len(perms), 1000), rare[spread_rows(len(rare), 30)] if len(rare) else rare
+    )
+    moves, found = Moves(perms[rows], clear), []
+    for key in structure.unclaimed():
+        if key in draws.posterior:
+            values = np.nan_to_num(draws.variables[key].values[rows], posinf=0, neginf=0)
+            if moves.shift(ranks(values, [], 1)) > _STILL_MOVING or moves.stand_out(values):
+                found.append(key)
+    for term in structure.steering() if len(clear) == structure.k else ():
+        if (
+            term.kind == "axes"
+            and term.period is None
+            and term.key in changed
+            and changed[term.key][0].size > structure.k ** len(term.axes)
+        ):
+            evidence = Axis(component_view(changed[term.key], term.axes), draws.chains).modes()
+            if evidence is not None and evidence.share > 0.05:
+                found.append(term.key)
+    return found
 
 
 def confusable_pairs(theta: Array, occupied: Array | None, perms: Array) -> list[tuple[int, int]]:

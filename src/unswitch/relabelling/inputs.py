@@ -38,6 +38,11 @@ class Inputs:
     structure: Structure
     options: Mapping[str, Any]
 
+    def release(self) -> None:
+        """Free the large arrays, before the relabelled copy is made."""
+        for cached in ("_features", "model_theta", "p"):
+            vars(self).pop(cached, None)
+
     def variable(self, name: str) -> Variable:
         if name not in self.structure.variables:
             raise unknown("variable", name, self.structure.variables)
@@ -113,7 +118,11 @@ class Inputs:
         """(S, K): false for a component that is empty, and so only a draw from its prior."""
         k, z, weights = self.structure.k, self._allocations, self.weights
         if (given := self.options.get("occupied")) is not None:
-            return np.reshape(given, (-1, k)) if np.size(given) == k * len(self.theta) else given
+            if np.shape(given)[-1:] != (k,) or np.size(given) != k * len(self.theta):
+                raise InputError(
+                    f"occupied must have the shape (chain, draw, {k}), not {np.shape(given)}."
+                )
+            return np.asarray(given, bool).reshape(-1, k)
         if z is not None and z.shape[1] >= (2 if weights is not None else 10) * k:
             # The labels may cover only some observations, so a large weight overrules them.
             occupied = (label_counts(z, k) > 0) | (

@@ -112,7 +112,7 @@ def _pivot(inputs: Inputs) -> Outcome:
         row, note = _best_draw(inputs)
         theta, notes = inputs.theta, [note]
         centre = permute(theta[[row]], canonical(theta[[row]]))[0]
-    elif isinstance(reference, Mapping):
+    elif isinstance(reference, Mapping) and reference:
         theta, centre = reference_features(inputs, reference)
     else:
         raise InputError("reference must map variables to values, as in reference={'mu': [0, 5]}.")

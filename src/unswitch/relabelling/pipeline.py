@@ -15,7 +15,7 @@ from unswitch.draws.convergence import LEAST_DRAWS
 from unswitch.draws.stamp import read_stamp
 from unswitch.permutations.algebra import identity, permute
 from unswitch.relabelling import methods, stated
-from unswitch.relabelling.diagnosis import confusable_pairs, diagnose
+from unswitch.relabelling.diagnosis import confusable_pairs, diagnose, still_switching
 from unswitch.relabelling.discovery import Discovery
 from unswitch.relabelling.inputs import Inputs
 from unswitch.relabelling.methods import Outcome
@@ -55,12 +55,12 @@ def prepare(
             f"Each chain has {draws.draws} draws, and judging them takes at least {LEAST_DRAWS}. "
             "Arrays must have the shape (chain, draw, ...)."
         )
-    if components is None and (record := read_stamp(draws.groups["posterior"].attrs)):
-        components = {
-            key: axis for key, axis in record["components"].items() if key in draws.variables
-        }
-        known = {key: base for key, base in record["labels"].items() if key in draws.variables}
-        labels = known if labels is None else labels
+    record = read_stamp(draws.groups["posterior"].attrs) if components is None else {}
+    recorded = bool(record) and record["components"].keys() <= draws.variables.keys()
+    if recorded:
+        components = record["components"]
+        kept = {key: base for key, base in record["labels"].items() if key in draws.variables}
+        labels = (kept or None) if labels is None else labels
     structure = Structure(dict(draws.variables))
     stated.state(structure, draws.draws, components, labels, logits, sticks)
     periods = stated.angles(structure, circular)
@@ -70,7 +70,7 @@ def prepare(
     discovery = Discovery(draws, structure, periods, labels is None)
     omitted: list[str] = []
     if structure.stated:
-        structure, omitted = discovery.complete()
+        omitted = discovery.complete(recorded=recorded)
     else:
         structure = discovery.discover()
         stated.check_terms(structure)
@@ -82,27 +82,39 @@ def stable_order(inputs: Inputs, perms: Array) -> tuple[Array, str]:
     k = perms.shape[1]
     if inputs.ties is None:
         sizes = permute(label_counts(inputs.z, k), perms).mean(axis=0)
-        return np.argsort(
-            -sizes, kind="stable"
-        ), "Components are in order of size, the largest first."
+        order = np.argsort(-sizes, kind="stable")
+        return order, "Components are in order of size, the largest first."
     rows = spread_rows(len(perms), 1000)
     occupied = None if inputs.occupied is None else inputs.occupied[rows]
     slots = Gaussian(inputs.theta[rows], occupied).fitted(perms[rows])
-    idle = (
-        np.zeros(k, bool) if occupied is None else permute(occupied, perms[rows]).mean(axis=0) < 0.5
-    )
+    idle = _occupancy(inputs, perms) < 0.5
     used = slice(None) if idle.all() else ~idle
-    means, precisions = slots.mean[used], slots.precision[used]
-    ranks = np.argsort(means, axis=0)
-    sharpness = np.sqrt(np.take_along_axis(precisions, ranks, axis=0))
-    gaps = np.diff(np.take_along_axis(means, ranks, axis=0), axis=0) * np.minimum(
-        sharpness[1:], sharpness[:-1]
-    )
+    ranks = np.argsort(slots.mean[used], axis=0)
+    means = np.take_along_axis(slots.mean[used], ranks, axis=0)
+    sharpness = np.sqrt(np.take_along_axis(slots.precision[used], ranks, axis=0))
+    gaps = np.diff(means, axis=0) * np.minimum(sharpness[1:], sharpness[:-1])
     column = int(np.minimum(gaps.min(axis=0, initial=np.inf), _CLEAR_ORDER).argmax())
-    text = f"Components are in order of the mean of {inputs.column_names(column)}"
-    return np.lexsort((slots.mean[:, column], idle)), text + (
-        ", with the mostly empty ones last." if idle.any() else "."
-    )
+    ending = ", with the mostly empty ones last." if idle.any() else "."
+    text = f"Components are in order of the mean of {inputs.column_names(column)}{ending}"
+    return np.lexsort((slots.mean[:, column], idle)), text
+
+
+def _occupancy(inputs: Inputs, perms: Array) -> Array:
+    """The share of draws in which each slot is occupied."""
+    if inputs.ties is None or inputs.occupied is None:
+        return np.ones(perms.shape[1])
+    return np.asarray(permute(inputs.occupied, perms).mean(axis=0))
+
+
+def _slots(inputs: Inputs, outcome: Outcome) -> tuple[Array, list[str]]:
+    """The order in which a rule's slots come out, and a remark on it."""
+    found = outcome.labelling.permutations
+    if outcome.ordered:
+        return np.arange(found.shape[1]), []
+    if (found == found[0]).all():  # nothing switches, so nothing is reordered
+        return found[0].argsort(), []
+    slots, text = stable_order(inputs, found)
+    return slots, [text]
 
 
 def finish(
@@ -111,49 +123,46 @@ def finish(
     """Put the slots in order, apply the permutations, and judge the result."""
     inputs = prepared.inputs
     draws, structure = inputs.draws, inputs.structure
-    count, k = draws.chains * draws.draws, structure.k
-    perms, margins = identity(count, k), np.full(count, np.inf)
+    unmoved = identity(draws.chains * draws.draws, structure.k)
+    perms, margins = unmoved, np.full(len(unmoved), np.inf)
     notes, details, pairs = list(draws.notes), {}, []
     if outcome is not None:
-        found = outcome.labelling.permutations
-        text = ""
-        if slots is None and outcome.ordered:
-            slots = np.arange(k)
-        elif slots is None:
-            slots, text = (
-                (found[0].argsort(), "")
-                if (found == found[0]).all()
-                else stable_order(inputs, found)
-            )
-        perms, margins = found[:, slots], outcome.labelling.margins  # type: ignore[assignment]
-        notes += [*outcome.notes, *filter(None, [text])]
-        if not outcome.labelling.converged:
+        labelling = outcome.labelling
+        assert labelling.margins is not None
+        slots, remarks = _slots(inputs, outcome) if slots is None else (slots, [])
+        perms, margins = labelling.permutations[:, slots], labelling.margins
+        notes += outcome.notes + remarks
+        if not labelling.converged:
             notes.append(
                 "The rule had not settled when it stopped, so a few labels may not be its best."
             )
-        details = _in_order(outcome.details, slots) | {"objective": outcome.labelling.objective}
-        pairs = (
-            [] if inputs.ties is None else confusable_pairs(inputs.theta, inputs.occupied, perms)
-        )
+        details = _in_order(outcome.details, slots) | {"objective": labelling.objective}
+        if inputs.ties is not None:
+            pairs = confusable_pairs(inputs.theta, inputs.occupied, perms)
+    clear = np.setdiff1d(np.flatnonzero(_occupancy(inputs, perms) > 0.99), pairs)
     model = inputs.known_model if structure.terms else None
-    for cached in ("_features", "model_theta", "p"):  # free them before the copy is made
-        vars(inputs).pop(cached, None)
-    changed = {} if np.array_equal(perms, identity(count, k)) else structure.apply(perms)
-    diagnosis = diagnose(draws, structure, changed, prepared.periods)
+    inputs.release()
+    changed = {} if np.array_equal(perms, unmoved) else structure.apply(perms)
+    switching = still_switching(draws, structure, changed, perms, clear) if changed else []
     return Relabelled(
-        draws,
-        structure,
-        changed,
-        draws.by_chain(perms),
-        draws.by_chain(margins),
-        method,
-        diagnosis,
-        prepared.omitted,
-        pairs,
-        notes,
-        details,
-        prepared.periods,
-        model,
+        source=draws,
+        structure=structure,
+        changed=changed,
+        permutations=draws.by_chain(perms),
+        margins=draws.by_chain(margins),
+        method=method,
+        diagnosis=diagnose(draws, structure, changed, prepared.periods),
+        still_switching=prepared.omitted
+        + [
+            key
+            for key in switching
+            if not any(key in structure.members(o) for o in prepared.omitted)
+        ],
+        confusable=pairs,
+        notes=notes,
+        details=details,
+        periods=prepared.periods,
+        model=model,
     )
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,15 +10,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from unswitch.core import threads
 from unswitch.core.errors import Array, InputError, fraction, listing, unknown
 from unswitch.core.files import PathLike, check_output
 from unswitch.core.result import Result
 from unswitch.draws.columns import entry_names
 from unswitch.draws.containers import Draws
-from unswitch.draws.convergence import SHORT
 from unswitch.draws.stamp import FORMAT
+from unswitch.relabelling import verdict
 from unswitch.relabelling.diagnosis import Diagnosis, judged
+from unswitch.relabelling.summary import summarise
 from unswitch.relabelling.terms import Structure, component_view
 
 if TYPE_CHECKING:
@@ -39,7 +38,7 @@ class Relabelled(Result):
     margins: Array  # (chain, draw): the second-best match's cost minus the best's
     method: str
     diagnosis: Diagnosis
-    omitted: list[str]  # variables that switch but were left out of `components`
+    still_switching: list[str]  # variables that move with the labels even now
     confusable: list[tuple[int, int]]  # pairs of components, counted from 0
     notes: list[str]
     details: dict[str, Any]  # what the method gives beyond permutations
@@ -48,12 +47,12 @@ class Relabelled(Result):
 
     @cached_property
     def draws(self) -> Any:
-        """The relabelled draws, in the container that came in. Files give a DataTree."""
+        """The relabelled draws, in the container that came in. Files and tables give a DataTree."""
         return self.source.rebuild(self.changed)
 
     @property
     def verdict(self) -> str:
-        if self.diagnosis.variables or self.omitted:
+        if self.diagnosis.variables or self.still_switching:
             return "unresolved"
         return "resolved" if self.changed else "unswitched"
 
@@ -67,149 +66,15 @@ class Relabelled(Result):
         """Each label variable's base."""
         return {term.key: term.base for term in self.structure.terms if term.kind == "labels"}
 
-    def _headline(self) -> str:
-        diagnosis, single = self.diagnosis, self.source.chains == 1
-        subject = "the two halves of the one chain" if single else "the chains"
-        if self.verdict == "unswitched":
-            return f"unswitched: {subject} agree already, and the draws are unchanged."
-        if self.verdict == "resolved":
-            return f"resolved: {subject} agree after relabelling."
-        if not diagnosis.variables:
-            return (
-                f"unresolved: {listing(self.omitted)} switched too, but was not among the "
-                "components given."
-            )
-        names = self.source.chain_names
-        strays, rest = (
-            listing(names[c] for c in diagnosis.chains),
-            len(names) - len(diagnosis.chains),
-        )
-        who = (
-            f"{strays} {'disagree' if len(diagnosis.chains) > 1 else 'disagrees'} with the other "
-            f"{rest}"
-        )
-        who = (
-            f"{subject} disagree"
-            if not diagnosis.chains or single
-            else who
-            if rest
-            else f"{strays} all disagree"
-        )
-        when = "after relabelling" if self.changed else "and no label switching was found"
-        return f"unresolved: {who} on {listing(diagnosis.variables)}, {when}."
-
-    def _advice(self) -> list[str]:
-        diagnosis, lines = self.diagnosis, []
-        if self.omitted:
-            lines.append(
-                f"Add {listing(self.omitted)} to the components, or leave that argument out."
-            )
-        elif diagnosis.variables:
-            if (means := diagnosis.log_densities) and diagnosis.chains and self.source.chains > 1:
-                strays = (
-                    f"{means[c]:.1f} in {self.source.chain_names[c]}" for c in diagnosis.chains
-                )
-                rest = np.delete(means, diagnosis.chains)
-                others = f", against {rest.mean():.1f} in the others" if len(rest) else ""
-                lines.append(f"The mean log density is {listing(strays)}{others}.")
-            lines.append(
-                "Labels do not explain this. A chain with a much lower log density is in a minor "
-                "mode: start it elsewhere. Otherwise run longer."
-                + " If this is a mixture, give its components to relabel it anyway."
-                * (not self.structure.terms)
-            )
-        elif max(diagnosis.rhats.values(), default=1) > SHORT:
-            lines.append(
-                f"R-hat is above {SHORT} in places, so longer chains would give more precise "
-                "estimates."
-            )
-        return lines
-
     def statements(self) -> list[str]:
-        structure, lines = self.structure, [self._headline(), *self._advice()]
-        if structure.terms:
-            how = "Given" if structure.stated else "Found"
-            ordered = dict.fromkeys([*structure.steering(), *structure.terms])
-            terms = listing((term.describe(structure.variables[term.key]) for term in ordered), 12)
-            lines.append(f"{how} {structure.k} components in {terms}. Method: {self.method}.")
-        if self.confusable:
-            names = structure.component_names()
-            pairs = listing(f"{names[a]} and {names[b]}" for a, b in self.confusable)
-            lines.append(
-                f"These components cannot be told apart: {pairs}. Their separate "
-                "summaries are too narrow and too far apart; the data may support fewer components."
-            )
-        if self.model is not None:
-            from unswitch.mixtures.family import prior_statement
-
-            lines.append(prior_statement(self.model.belief.describe()))
-        if self.diagnosis.skipped:
-            lines.append(
-                f"Not judged, for NaN or infinite draws: {listing(self.diagnosis.skipped)}."
-            )
-        return lines + self.notes
+        return verdict.statements(self)
 
     def summary(self, probability: float = 0.95, rows: int | None = None) -> pd.DataFrame:
-        """Estimates, equal-tailed intervals, ESS, and rank R-hat before and after, for the first
-        `rows` numbers.
+        """Estimates, equal-tailed intervals, ESS, and rank R-hat before and after relabelling.
+
+        `rows` stops after that many numbers.
         """
-        from arviz_stats.base import array_stats
-
-        fraction("probability", probability)
-        moving = {
-            name for term in self.structure.terms for name in self.structure.members(term.key)
-        }
-        names: list[str] = []
-        blocks = []
-        for key in sorted(judged(self.source, self.structure), key=lambda key: key not in moving):
-            variable = self.source.variables[key]
-            entries = entry_names(key, variable.coords)[
-                : None if rows is None else max(rows - len(names), 0)
-            ]
-            names += entries
-            for span in threads.spans(len(entries), 64):
-                before, after = (
-                    self._series(key, v, span)
-                    for v in (variable.values, self.changed.get(key, variable.values))
-                )
-                with warnings.catch_warnings(), np.errstate(all="ignore"):
-                    warnings.simplefilter("ignore")  # constants and NaN give NaN
-                    flat, split = after.reshape(len(after), -1), after
-                    if self.source.chains == 1:
-                        before, split = (
-                            v[..., : v.shape[2] // 2 * 2].reshape(len(v), 2, -1)
-                            for v in (before, after)
-                        )
-                    rhat = array_stats.rhat(split)
-                    blocks.append(
-                        np.column_stack(
-                            [
-                                flat.mean(axis=1),
-                                flat.std(axis=1, ddof=1),
-                                array_stats.eti(flat, probability),
-                                array_stats.ess(after),
-                                array_stats.ess(after, method="tail", prob=(0.05, 0.95)),
-                                array_stats.rhat(before) if key in self.changed else rhat,
-                                rhat,
-                            ]
-                        )
-                    )
-        ends = [f"{100 * q:.4g}%" for q in ((1 - probability) / 2, (1 + probability) / 2)]
-        columns = ["mean", "sd", *ends, "ess_bulk", "ess_tail", "r_hat_before", "r_hat"]
-        return pd.DataFrame(
-            np.vstack(blocks) if blocks else None, pd.Index(names, name="parameter"), columns
-        )
-
-    def _series(self, key: str, values: Array, entries: slice) -> Array:
-        """(entry, chain, draw). Angles are unwrapped about their circular mean."""
-        flat = values.reshape(len(values), -1)[:, entries].astype(np.float64)
-        if period := self.periods.get(key):
-            middle = (
-                np.angle(np.exp(2j * np.pi * flat / period).mean(axis=0)) * period / (2 * np.pi)
-            )
-            middle = (middle - values.min()) % period + values.min()
-            flat = middle + (flat - middle + period / 2) % period - period / 2
-        return np.moveaxis(self.source.by_chain(flat), 2, 0)
+        return summarise(self, fraction("probability", probability), rows)
 
     def variance_split(self) -> pd.DataFrame:
         """For method="latent": the two terms of the posterior variance, and the plain rule's
@@ -248,7 +113,9 @@ class Relabelled(Result):
             "components": self.components,
             "labels": self.labels,
             "disagreeing_chains": [self.source.chain_names[c] for c in self.diagnosis.chains],
-            "disagreeing_variables": self.diagnosis.variables + self.omitted,
+            "disagreeing_variables": list(
+                dict.fromkeys(self.diagnosis.variables + self.still_switching)
+            ),
             "confusable": self.confusable,
             "details": {
                 name: v for name, v in self.details.items() if isinstance(v, int | float | str)
@@ -266,6 +133,10 @@ class Relabelled(Result):
         from unswitch.draws.writing import write_draws
 
         check_output(path, self.source.paths)
+        if slashed := [v.name for v in self.source.variables.values() if "/" in v.name]:
+            raise InputError(
+                f"A saved variable's name cannot hold a slash. Rename {listing(slashed)}."
+            )
         tree = self.draws
         if not isinstance(tree, xr.DataTree) or "posterior" not in tree.children:
             tree = xr.DataTree.from_dict(self.source.replaced(self.changed))
@@ -297,9 +168,7 @@ class Relabelled(Result):
         }
 
     def plot(self, kind: str = "traces", variables: list[str] | None = None) -> Figure:
-        """ "traces" with densities, before and after; the "points" of all components; or
-        "permutations".
-        """
+        """Draw "traces" with densities, the "points" of all components, or the "permutations"."""
         from unswitch.plots import relabelled
 
         if kind not in (kinds := ("traces", "points", "permutations")):
@@ -310,7 +179,7 @@ class Relabelled(Result):
             )
         structure, panels = self.structure, {}
         terms = {term.key: term for term in structure.steering()}
-        for key in variables or list(terms or judged(self.source, structure))[:4]:
+        for key in variables or list(terms or judged(self.source, structure) or self.labels)[:4]:
             if key not in structure.variables:
                 raise unknown("variable", key, structure.variables)
             values = structure.variables[key].values

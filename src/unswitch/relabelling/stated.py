@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import fnmatch
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -14,13 +14,16 @@ import numpy as np
 from unswitch.core.errors import InputError, listing, unknown
 from unswitch.relabelling.terms import Structure, Term, numbered, require_finite
 
-Names = str | Sequence[str]
-
 
 def _mapping(value: Any, default: Any) -> dict[str, Any]:
-    if isinstance(value, Mapping):
-        return dict(value)
-    return dict.fromkeys([value] if isinstance(value, str) else value or [], default)
+    """A name, a list of names, or a mapping from names, as the last."""
+    names = [value] if isinstance(value, str) else [] if value is None else value
+    if not isinstance(names, Iterable) or not all(isinstance(name, str) for name in names):
+        raise InputError(
+            f"components, labels and the like take names of variables, as in {{'mu': 0}}, not "
+            f"{value!r}. The number of components is read from the draws."
+        )
+    return dict(value) if isinstance(value, Mapping) else dict.fromkeys(names, default)
 
 
 def _keys(structure: Structure, name: str) -> list[str]:
@@ -125,7 +128,7 @@ def _count(structure: Structure, draws: int) -> int:
 
 
 def _length(values: Any, term: Term) -> int:
-    return 1 if values.ndim == 1 else int(values.shape[term.axes[0] + 1])
+    return 1 if term.axes[0] == values.ndim - 1 else int(values.shape[term.axes[0] + 1])
 
 
 def check_terms(structure: Structure) -> None:
@@ -148,6 +151,12 @@ def check_terms(structure: Structure) -> None:
                     "base in labels=."
                 )
         elif term.kind != "axes":
+            if (
+                k == 2
+                and _length(values, term) > 1
+                and np.moveaxis(values, term.axes[0] + 1, 0)[term.base % 2].any()
+            ):
+                term = replace(term, axes=(values.ndim - 1,))  # each entry is one class's
             if _length(values, term) not in (k - 1, k) or not -k <= term.base < k:
                 raise InputError(
                     f"{term.key!r} must have {k - 1} or {k} {term.kind}, for classes 0 to {k - 1}."
@@ -159,30 +168,45 @@ def check_terms(structure: Structure) -> None:
             structure.terms[position] = replace(term, base=term.base % k)
 
 
+def _with_bases(
+    structure: Structure, kind: str, given: Any, default: int | None
+) -> list[tuple[str, int]]:
+    pairs = []
+    for name, base in _mapping(given, default).items():
+        if not isinstance(base, Integral):
+            raise InputError(
+                f"Give {kind} as a mapping to a whole number, such as {kind}={{{name!r}: 1}}."
+            )
+        pairs += [(key, int(base)) for key in _keys(structure, name)]
+    return pairs
+
+
+def re_expressed(structure: Structure, logits: Any, sticks: Any) -> list[Term]:
+    """The terms that the arguments `logits` and `sticks` name, along a stack or the last axis."""
+
+    def axes(key: str) -> tuple[int]:
+        return (0 if key in structure.stacks else max(len(structure.variables[key].dims) - 1, 0),)
+
+    terms = [
+        Term(key, "logits", axes(key), base)
+        for key, base in _with_bases(structure, "logits", logits, 0)
+    ]
+    return terms + [
+        Term(key, "sticks", axes(key)) for key, _ in _with_bases(structure, "sticks", sticks, 0)
+    ]
+
+
 def state(
     structure: Structure, draws: int, components: Any, labels: Any, logits: Any, sticks: Any
 ) -> None:
     """Fill the structure with what the arguments of `relabel` say."""
-    terms = component_terms(structure, components)
-    for kind, argument in (
-        ("logits", _mapping(logits, 0)),
-        ("sticks", _mapping(sticks, 0)),
-        ("labels", _mapping(labels, None)),
-    ):
-        for name, base in argument.items():
-            if not isinstance(base, Integral):
-                raise InputError(
-                    f"Give {kind} as a mapping to a whole number, such as {kind}={{{name!r}: 1}}."
-                )
-            for key in _keys(structure, name):
-                last = (
-                    0
-                    if key in structure.stacks or kind == "labels"
-                    else max(len(structure.variables[key].dims) - 1, 0)
-                )
-                if kind != "labels":
-                    terms = [term for term in terms if term.key != key]
-                terms.append(Term(key, kind, (last,), int(base)))  # type: ignore[arg-type]
+    rewritten = {term.key: term for term in re_expressed(structure, logits, sticks)}
+    terms = [term for term in component_terms(structure, components) if term.key not in rewritten]
+    terms += rewritten.values()
+    terms += [
+        Term(key, "labels", base=base)
+        for key, base in _with_bases(structure, "labels", labels, None)
+    ]
     structure.terms, structure.stated = terms, components is not None
     structure.k = _count(structure, draws)
 

@@ -35,6 +35,8 @@ class Evidence:
     chains: Array  # the chains in which it was seen
     rare: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # draws with uncommon labels
     pairs: Array | None = None  # (K, K), the suspect entries
+    share: float = 1.0  # of the draws, with other labels than the commonest
+    partial: bool = False  # half of the entries or more never cross a gap
 
 
 def _best_coordinates(view: Array) -> tuple[Array, Array]:
@@ -124,7 +126,8 @@ class Axis:
         spread = spread + 1e-9 * np.ptp(middle, axis=1, keepdims=True) + 1e-300
         widths = spread[:, 1:] + spread[:, :-1]
         scores = np.minimum(gaps / widths, 1e6)
-        strength, rare, seen = 0.0, [], None
+        strength, rare, seen, share = 0.0, [], None, 0.0
+        crossing = np.zeros(self.k, bool)
         for f, m in zip(
             *np.unravel_index(np.argsort(-scores, axis=None)[:16], scores.shape), strict=True
         ):
@@ -159,10 +162,13 @@ class Axis:
                 strength += np.log(scores[f, m]) * (1.0 if f < self.own else 0.1)
                 chain, draw = np.divmod(moved[:16], len(self.kept))
                 rare.append(chains[chain] * self.length + self.kept[draw])
+                share = max(share, len(moved) / len(exact))
                 seen = chains if seen is None else seen
-        return (
-            None if seen is None else Evidence("modes", 1000 + strength, seen, np.concatenate(rare))
-        )
+                crossing |= (below[:, moved] != usual[:, None]).any(axis=1)
+        if seen is None:
+            return None
+        partial = 2 * int(crossing.sum()) <= self.k
+        return Evidence("modes", 1000 + strength, seen, np.concatenate(rare), None, share, partial)
 
     @cached_property
     def _below(self) -> Array:

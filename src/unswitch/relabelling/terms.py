@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -25,12 +25,13 @@ class Term:
     """A variable that moves with the labels. `axes` count from the first after chain and draw.
 
     "axes" are permuted. "labels" are renamed, and count from `base`. "logits" are against the class
-    `base`, and "sticks" are stick-breaking fractions: both are turned into K values, permuted, and
-    expressed again. `period` marks an angle.
+    `base`, "sticks" are stick-breaking fractions, and "shares" are all weights but the last: these
+    are turned into K values, permuted, and expressed again. With two components their axis may be
+    a new last one. `period` marks an angle.
     """
 
     key: str
-    kind: Literal["axes", "labels", "logits", "sticks"] = "axes"
+    kind: Literal["axes", "labels", "logits", "sticks", "shares"] = "axes"
     axes: tuple[int, ...] = (0,)
     base: int = 0
     period: float | None = None
@@ -47,6 +48,10 @@ class Term:
         if self.kind == "logits":
             full = last if last.shape[-1] == k else np.insert(last, self.base, 0.0, axis=-1)
             full = full - full.mean(axis=-1, keepdims=True)
+        elif self.kind == "shares":
+            full = np.concatenate(
+                [last, np.maximum(1 - last.sum(axis=-1, keepdims=True), 0)], axis=-1
+            )
         else:
             full = _weights(last)[..., :k]
         return np.moveaxis(full, -1, self.axes[0] + 1)
@@ -63,6 +68,8 @@ class Term:
         if self.kind == "logits":
             new = full - full[..., [self.base]]
             new = new if old.shape[-1] == k else np.delete(new, self.base, axis=-1)
+        elif self.kind == "shares":
+            new = full[..., :-1]
         else:
             unused = _weights(old)[..., k:].sum(axis=-1, keepdims=True)
             left = np.cumsum(full[..., ::-1], axis=-1)[..., ::-1] + unused
@@ -74,13 +81,19 @@ class Term:
         return np.moveaxis(new, -1, self.axes[0] + 1).reshape(values.shape).astype(values.dtype)
 
     def _last(self, values: Array) -> Array:
-        return np.moveaxis(
-            values[:, None] if values.ndim == 1 else values, self.axes[0] + 1, -1
-        ).astype(np.float64)
+        with_axis = values[..., None] if self.axes[0] == values.ndim - 1 else values
+        return np.moveaxis(with_axis, self.axes[0] + 1, -1).astype(np.float64)
+
+    @property
+    def stated_axes(self) -> int | tuple[int, ...]:
+        """The axes as a caller would write them."""
+        return self.axes if len(self.axes) > 1 else self.axes[0]
 
     def describe(self, variable: Variable) -> str:
         if self.kind == "labels":
             return f"{self.key} (labels from {self.base})"
+        if self.kind == "shares" or (self.kind == "sticks" and self.axes[0] == len(variable.dims)):
+            return f"{self.key} (shares, with the last implied)"
         if self.kind == "sticks":
             return f"{self.key} (stick-breaking fractions)"
         if self.kind == "logits":
@@ -100,6 +113,15 @@ def _weights(fractions: Array) -> Array:
     return np.concatenate([fractions, ones], -1) * np.concatenate(
         [ones, np.cumprod(1 - fractions, -1)], -1
     )
+
+
+def is_whole(values: Array) -> bool:
+    return values.dtype.kind in "iub" or not ((values[0] % 1).any() or (values % 1).any())
+
+
+def is_location(key: str) -> bool:
+    """Whether a variable is named as the means of components usually are."""
+    return _LOCATIONS.match(key) is not None
 
 
 def is_default(dim: str, variable: Variable) -> bool:
@@ -156,25 +178,36 @@ class Structure:
     def members(self, key: str) -> list[str]:
         return self.stacks.get(key, [key])
 
-    def unclaimed(self, terms: Iterable[Term] | None = None) -> list[str]:
+    def stack_numbered(self) -> None:
+        """Stack every set of numbered variables, as candidates."""
+        real = {key: v for key, v in self.variables.items() if key not in self.stacks}
+        for pattern, members in numbered(real).items():
+            if pattern not in self.stacks:
+                self.stack(pattern, members)
+
+    def is_unclaimed(self, key: str) -> bool:
+        """Whether no term touches a variable or stack."""
+        members = set(self.members(key))
+        return all(members.isdisjoint(self.members(term.key)) for term in self.terms)
+
+    def unclaimed(self) -> list[str]:
         """The numeric variables and stacks that no term touches."""
-        taken = {
-            name
-            for term in (self.terms if terms is None else terms)
-            for name in self.members(term.key)
-        }
-        numeric = [key for key, v in self.variables.items() if v.values.dtype.kind in "fiub"]
-        return [key for key in numeric if taken.isdisjoint(self.members(key))]
+        numeric = (key for key, v in self.variables.items() if v.values.dtype.kind in "fiub")
+        return list(filter(self.is_unclaimed, numeric))
 
     def steering(self) -> list[Term]:
-        """The posterior's terms with values to match on: locations first, and weights last."""
+        """The posterior's terms with values to match on: locations first, and weights last.
+
+        Whole numbers steer only if nothing else can: a labelling could make one of them constant.
+        """
         terms = [
             t
             for t in self.terms
             if t.kind != "labels" and self.variables[t.key].group == "posterior"
         ]
+        terms = [t for t in terms if not is_whole(self.variables[t.key].values[::17])] or terms
         weights = self.weights()
-        return sorted(terms, key=lambda t: (t is weights, not _LOCATIONS.match(t.key), t.key))
+        return sorted(terms, key=lambda t: (t is weights, not is_location(t.key), t.key))
 
     def weights(self) -> Term | None:
         """The term that looks like the mixture's weights: one number a component, with a sum of
@@ -182,13 +215,10 @@ class Structure:
         """
         for term in sorted(self.terms, key=lambda t: t.key):
             variable = self.variables[term.key]
-            plain = (
-                term.kind == "axes"
-                and variable.values.ndim == 2
-                and sums_to_one(variable.values, 0)
-            )
-            if variable.group == "posterior" and (
-                plain or (term.kind == "sticks" and variable.values.ndim <= 2)
+            if variable.group != "posterior" or term.axes != (0,) or variable.values.ndim > 2:
+                continue
+            if term.kind in ("sticks", "shares") or (
+                term.kind == "axes" and sums_to_one(variable.values, 0)
             ):
                 return term
         return None
@@ -224,6 +254,8 @@ class Structure:
     def feature_names(self, term: Term) -> list[str]:
         """The names of a term's columns among the features, with k in place of the component."""
         variable = self.variables[term.key]
+        if term.axes[0] == len(variable.dims):
+            return entry_names(term.key, variable.coords)
         if len(variable.dims) <= len(term.axes):
             return [term.key]
         return entry_names(
