@@ -120,3 +120,22 @@ def test_hmmlearn(model, data):
         )
         assert moved.score(data) == pytest.approx(model.score(data))
         assert (us.align(moved, to=model).transmat_ == model.transmat_).all()
+
+
+def test_a_transition_matrix_follows_on_both_axes_and_a_shared_vector_stays():
+    rng = np.random.default_rng(0)
+    perms = shuffles(300, 3, rng)
+    trans = np.stack([rng.dirichlet(10 + 200 * row, 300) for row in np.eye(3)], axis=1)
+    mu, beta = rng.normal([0, 4, 8], 0.2, (300, 3)), rng.normal([1, 5, 9], 0.1, (300, 3))
+    raw = {"mu": permute(mu, perms), "trans": permute(trans, perms, (0, 1)), "beta": beta}
+    for to in (None, {"mu": [0, 4, 8]}):
+        found = us.align(raw, to=to)
+        assert np.array_equal(found["trans"], trans) and np.array_equal(found["beta"], beta)
+
+
+def test_one_mixing_proportion_is_expressed_again():
+    rng = np.random.default_rng(0)
+    perms, weights = shuffles(300, 2, rng), rng.dirichlet([60, 120], 300)
+    mu = permute(rng.normal([0, 4], 0.2, (300, 2)), perms)
+    table = pd.DataFrame({"mu1": mu[:, 0], "mu2": mu[:, 1], "p": permute(weights, perms)[:, 0]})
+    assert np.allclose(us.align(table, to={"mu": [0, 4]})["p"], weights[:, 0])

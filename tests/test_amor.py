@@ -231,3 +231,8 @@ def raises_far_out(theta):
 def test_bad_targets_are_refused(log_density, options, error, message):
     with pytest.raises(error, match=message):
         us.amor(log_density, [[0.0], [0.5]], draws=500, warmup=500, rng=0, **options)
+
+
+def test_bounds_on_a_simplex_are_refused():
+    with pytest.raises(us.InputError, match="takes no bounds"):
+        us.amor(lambda block: 0.0, [[0.4, 0], [0.6, 1]], simplex=0, bounds={0: (0.2, 0.8)})

@@ -98,3 +98,10 @@ def test_the_gibbs_proposal_samples_a_built_in_posterior():
 def test_bad_input_is_named(log_density, options, message):
     with pytest.raises(us.InputError, match=message):
         us.block_imh(log_density, stats.cauchy(), rng=0, **options)
+
+
+def test_a_poor_or_malformed_proposal_is_named():
+    with pytest.warns(us.UnswitchWarning, match="far too small"):
+        us.block_imh(stats.norm(5).logpdf, stats.norm(), blocks=200, rng=0)
+    with pytest.raises(us.InputError, match="multivariate"):
+        us.block_imh(stats.norm(5).logpdf, stats.norm([0, 0]), rng=0)

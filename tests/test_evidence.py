@@ -5,12 +5,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from cases import DATA, MIXTURES, dataset, simulated
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 import unswitch as us
 from unswitch.families import Normal
 from unswitch.marginal import importance, interface, solver
+from unswitch.marginal.collapsed import collapsed_chains
 from unswitch.marginal.estimate import Estimate
+from unswitch.marginal.exact import Exact
 from unswitch.marginal.importance import Dual
 from unswitch.marginal.ladder import Ladder
 from unswitch.marginal.particles import Sequential
@@ -204,3 +206,46 @@ def test_choose_k():
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(us.InputError, match=message):
         us.evidence(dataset("galaxy"), **{"k": 3} | options, rng=0)
+
+
+SIXTEEN = np.random.default_rng(1).normal([0] * 6 + [4] * 10)
+WIDE = np.random.default_rng(8).normal(size=(16, 8)) + SIXTEEN[:, None]
+
+
+@pytest.mark.parametrize(
+    ("y", "family", "prior"),
+    [
+        (WIDE, "mvnormal", {}),
+        (SIXTEEN, "normal", {"alpha": 1e-3}),
+        (SIXTEEN, "normal", {"shape": 1e-3, "scale": 1e-3, "kappa": 1e-6}),
+    ],
+    ids=["few rows for each parameter", "a mode with an empty component", "a vague prior"],
+)
+def test_posteriors_that_plain_chains_miss(y, family, prior):
+    exact = Exact(Model.from_input(y, family).with_prior(prior)).estimate(2).value
+    found = us.evidence(y, 2, family, prior, rng=1)
+    assert abs(found.log_evidence - exact) < 4 * found.se <= 0.2
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_collapsed_chains_visit_partitions_as_often_as_enumeration_says(shared):
+    model = Model.from_input(SIXTEEN[2:9], us.families.Normal(shared_variance=shared)).with_prior(
+        {}
+    )
+    stats = all_statistics(model.data, np.indices([3] * 7).reshape(7, -1).T.copy(), 3)
+    chances = softmax(model.log_marginal(stats) + log_allocation_prior(stats[..., 0], 1.0))
+    start = np.tile([1 / 3, 0.0, 1.0], (4, 3, 1))
+    chains = collapsed_chains(model, start, np.random.default_rng(0), draws=3000, warmup=9, thin=2)
+    exact = np.bincount(stats[..., 0].max(axis=-1).astype(int), chances, 8)
+    seen = np.bincount(chains.stats[..., 0].max(axis=-1).astype(int).ravel(), minlength=8) / 12000
+    assert np.abs(seen - exact).max() < 0.02
+
+
+def test_tied_values_under_a_hidden_scale():
+    y, prior = (
+        np.round(np.random.default_rng(0).normal([0] * 40 + [5] * 60)),
+        {"kind": "RichardsonGreen"},
+    )
+    with pytest.raises(us.InputError, match="tied values.*Independent"):
+        us.sample(y, 4, prior=prior, rng=0)
+    assert "improper" in str(us.evidence(y, 2, prior=prior, precision=0.2, rng=0))

@@ -142,3 +142,32 @@ def test_answers_in_words():
 def test_bad_data_are_named(y, family, message):
     with pytest.raises(us.InputError, match=message):
         us.fit(y, 3, family)
+
+
+def test_the_expected_information_is_refused_when_answers_are_missing():
+    rng = np.random.default_rng(0)
+    y = np.where(rng.random((200, 5)) < 0.3, np.nan, rng.random((200, 5)) < 0.5)
+    with pytest.raises(us.InputError, match="observed information"):
+        us.fit(y, 1, "bernoulli").summary("expected")
+
+
+def test_a_residual_of_zero_does_not_make_the_information_singular():
+    y, x = np.random.default_rng(0).normal(size=50), np.eye(50)[:, :1]
+    fit = us.fit(y, 1, "regression", x=x)
+    design = np.c_[np.ones(50), x]
+    exact = np.sqrt(np.diag(np.linalg.inv(design.T @ design)) * fit.mixture.rows[0, -1])
+    assert np.allclose(fit.error_rows()[0, 1:3], exact)
+
+
+def test_the_information_of_a_regression_does_not_depend_on_the_number_of_rows():
+    truth = us.Mixture(
+        "regression", weight=[0.8, 0.2], coefficient=[[0, 1], [0, 1]], variance=[1, 400]
+    )
+    x = np.linspace(-1, 1, 100)[:, None]
+    few, many = (np.diag(truth.information(x=np.tile(x, (copies, 1)))) for copies in (1, 100))
+    assert np.allclose(few, many, rtol=0.01)
+
+
+def test_items_with_one_answer_are_refused():
+    with pytest.raises(us.InputError, match="single answer"):
+        us.fit(np.ones((20, 3)), 1, "categorical")

@@ -234,3 +234,23 @@ def test_an_ambiguous_bootstrap_says_so():
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(us.InputError, match=message):
         us.study(APART, **{"n": 50} | options)
+
+
+def test_local_maxima_are_rare_by_default_and_counted():
+    truth = us.Mixture(weight=[0.05, 0.15, 0.8], mean=[0, 5, 10], variance=1)
+    usual, hasty = (us.study(truth, 500, 100, "risk", starts=s, rng=0) for s in (None, 1))
+    assert usual.counts()["local_maximum"].item() <= 1 < hasty.counts()["local_maximum"].item()
+    assert "raise starts" in str(hasty)
+
+
+def test_the_bootstrap_leaves_a_rate_of_zero():
+    y = np.r_[np.zeros(100), np.random.default_rng(1).poisson(2, 200)]
+    fit = us.fit(y, 2, "poisson", rng=0)
+    usual, searched = (us.bootstrap(fit, 200, starts=s, rng=0).summary() for s in (0, 10))
+    assert np.allclose(usual, searched, atol=0.02) and usual.iloc[:, -1].min() > 0.1
+
+
+def test_a_truth_on_the_boundary_is_refused():
+    truth = us.Mixture("bernoulli", weight=[0.5, 0.5], probability=[[0, 0.1, 0.2], [1, 0.9, 0.8]])
+    with pytest.raises(us.InputError, match="exactly 0 or 1"):
+        us.study(truth, 200)

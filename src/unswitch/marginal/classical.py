@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -33,8 +34,12 @@ def _aligned(proposal: Proposal) -> Proposal:
 class _OnChains(Estimator):
     """An estimator that runs posterior chains of its own, twice as long each time."""
 
-    def __init__(self, model: Model, k: int, rng: np.random.Generator) -> None:
-        self.model, self.dual, self.draws = model, Dual(model, k, rng), 32
+    def __init__(
+        self, model: Model, k: int, rng: np.random.Generator, fewer: Sequence[Array] = ()
+    ) -> None:
+        self.model, self.k, self.draws = model, k, 32
+        self.dual = Dual(model, k, rng, fewer)
+        self.posterior = self.dual.posterior
         self.extend()
 
     def extend(self, share: float = 1.0) -> None:

@@ -56,18 +56,6 @@ def widen(se: float, count: int) -> float:
     return se * (1 + 2 / (count - 1))
 
 
-def weight_problem(logs: Array) -> str | None:
-    """Why importance weights cannot be trusted, if they cannot."""
-    if not np.isfinite(logsumexp(logs)):
-        return "no importance draw has a usable weight"
-    shares = np.exp(logs - logsumexp(logs))
-    if shares.max() > 0.05 or 1 / np.sum(shares**2) < 100:
-        return (
-            f"a few of {len(logs)} importance draws carry the estimate (one has {shares.max():.0%})"
-        )
-    return None
-
-
 def bridge(at_proposals: Array, at_posterior: Array) -> tuple[float, float]:
     """Meng and Wong's estimate from log(π* / q) at independent proposals and at chains (chain,
     draw).

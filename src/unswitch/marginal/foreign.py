@@ -31,7 +31,7 @@ from unswitch.core.errors import (
 )
 from unswitch.core.progress import progress_bar
 from unswitch.draws.containers import load
-from unswitch.marginal.estimate import Estimate, bridge, log_mean, weight_problem
+from unswitch.marginal.estimate import Estimate, bridge, log_mean
 from unswitch.marginal.pymc_model import is_pymc_model, model_density
 from unswitch.marginal.result import Evidence
 from unswitch.marginal.symmetry import (
@@ -52,6 +52,7 @@ from unswitch.relabelling.terms import Structure, is_whole, require_finite
 from unswitch.rules.least_squares import bayes
 from unswitch.rules.loop import spread_rows
 from unswitch.samplers.transforms import constrain_all, unconstrain
+from unswitch.samplers.weights import weight_problem
 
 MAX_SIZE = 100
 _POPULATION = 3000
@@ -282,8 +283,9 @@ def _axes(
             raise InputError(
                 "No permutation of components leaves the log density unchanged, so the prior is "
                 "not symmetric: it gives components different priors, or an order. Give them all "
-                "the same one, and keep each parameter as one array with a component axis. For a "
-                "model with no components, give components={}."
+                "the same one, and keep each parameter as one array with a component axis. "
+                "components={} is for a model with no components: for a mixture it would miss up "
+                "to log K!."
             )
         return axes
     terms = [term for term in component_terms(structure, components) if term.key in values]

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import softmax
 
 from unswitch.core.errors import Array
-from unswitch.marginal.estimate import Estimate, Estimator, log_mean, weight_problem
+from unswitch.marginal.collapsed import collapsed_chains, collapsed_cost, is_rugged
+from unswitch.marginal.estimate import Estimate, Estimator, log_mean
 from unswitch.marginal.proposal import Proposal
 from unswitch.mixtures.em import Climbs
 from unswitch.mixtures.estimation import default_starts
@@ -16,19 +18,26 @@ from unswitch.mixtures.family import TINY
 from unswitch.mixtures.model import Model
 from unswitch.mixtures.starts import explore
 from unswitch.samplers.gibbs import Chains, run_chains, sweep_cost
+from unswitch.samplers.weights import weight_problem
 
 CHAINS = 32
 FIRST_STATES = 256
 FIRST_DRAWS = 1500
-_MARGIN, _MAX_MODES = 10.0, 256  # in log mass below the best; and the most that get a chain
+MARGIN, _MAX_MODES = 10.0, 256  # in log mass below the best; and the most that get a chain
 _WARMUP, _THIN = 60, 5
 
 
 def search(model: Model, k: int, rng: np.random.Generator, *, every_mode: bool = True) -> Climbs:
     """EM from many starts. With `every_mode`, on until no more modes of any weight turn up."""
     return explore(
-        model, k, default_starts(model, k), rng, 100, rounds=16 * every_mode, margin=_MARGIN
+        model, k, default_starts(model, k), rng, 100, rounds=16 * every_mode, margin=MARGIN
     )
+
+
+def _with_empty(theta: Array, k: int) -> Array:
+    padded = theta[np.arange(k) % len(theta)]
+    padded[len(theta) :, 0] = TINY
+    return padded
 
 
 class Dual(Estimator):
@@ -42,26 +51,23 @@ class Dual(Estimator):
     log_weights: Array
 
     def __init__(
-        self, model: Model, k: int, rng: np.random.Generator, fewer: Array | None = None
+        self,
+        model: Model,
+        k: int,
+        rng: np.random.Generator,
+        fewer: Sequence[Array] = (),
+        *,
+        every_mode: bool = True,
     ) -> None:
-        """`fewer` are posterior draws with fewer components, which start chains whose others are
-        empty.
+        """Each of `fewer` has too few components, and starts a chain in which the
+        rest are empty.
         """
         self.model, self.k, self.rng = model, k, rng
-        self.found = found = search(model, k, rng, every_mode=fewer is None)
-        modes = found.leading(_MARGIN)[: _MAX_MODES if fewer is None else CHAINS]
-        starts = found.theta[
-            np.concatenate(
-                [
-                    modes,
-                    np.resize(np.arange(len(found.theta)), max(CHAINS - len(modes), CHAINS // 2)),
-                ]
-            )
-        ]
-        if fewer is not None:
-            padded = fewer[:, np.arange(k) % fewer.shape[1]]
-            padded[:, fewer.shape[1] :, 0] = TINY
-            starts = np.concatenate([starts, padded])
+        self.found = found = search(model, k, rng, every_mode=every_mode)
+        modes = found.leading(MARGIN)[: _MAX_MODES if every_mode else CHAINS]
+        others = np.resize(np.arange(len(found.theta)), max(CHAINS - len(modes), CHAINS // 2))
+        padded = [_with_empty(theta, k) for theta in fewer]
+        starts = np.array([*found.theta[modes], *found.theta[others], *padded])
         self.chains = max(CHAINS, len(modes))
         self.searched = Proposal.of(model, self._chains(starts, None, 4))
         self.proposal, self.states = self.searched.defended(), max(FIRST_STATES, 2 * self.chains)
@@ -70,6 +76,12 @@ class Dual(Estimator):
         self._sample(FIRST_DRAWS, afresh=True)
 
     def _chains(self, theta: Array, state: Array | None, draws: int) -> Chains:
+        if is_rugged(self.model, self.k):
+            warmup = _WARMUP if state is None else _WARMUP // 3  # the first chains also search
+            self.work += (
+                len(theta) * (warmup + 2 * draws) * collapsed_cost(self.model, self.k) / 1e9
+            )
+            return collapsed_chains(self.model, theta, self.rng, draws=draws, warmup=warmup, thin=2)
         self.work += len(theta) * (_WARMUP + draws * _THIN) * sweep_cost(self.model, self.k) / 1e9
         return run_chains(
             self.model,

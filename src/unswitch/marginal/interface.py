@@ -22,6 +22,7 @@ from unswitch.core.errors import (
 )
 from unswitch.core.progress import progress_bar
 from unswitch.marginal import classical
+from unswitch.marginal.collapsed import collapsed_cost, is_rugged
 from unswitch.marginal.estimate import Estimator
 from unswitch.marginal.exact import MAX_ROWS, is_exact
 from unswitch.marginal.importance import Dual
@@ -37,6 +38,7 @@ from unswitch.samplers.gibbs import sweep_cost
 MAX_COMPONENTS = 50
 BUDGET = 120.0
 _LEAST_SWEEPS = 30_000  # over all the data, in the smallest run of the default
+_LEAST_COLLAPSED = 15_000
 
 ESTIMATORS: dict[str, Callable[[Model, int, np.random.Generator], Estimator]] = {
     "chib": classical.Chib,
@@ -59,6 +61,8 @@ def _solver(model: Model, ks: Sequence[int], limits: Limits, rng: Seed) -> Solve
             f"k is {most}, and the evidence takes at most {MAX_COMPONENTS}. Compare BIC from `fit`."
         )
     least = _LEAST_SWEEPS * sweep_cost(model, most) / 1e9
+    if is_rugged(model, most):
+        least = _LEAST_COLLAPSED * collapsed_cost(model, most) / 1e9
     if not is_exact(model, most) and least > 10 * max(limits.budget, BUDGET):
         raise LimitError(
             f"The evidence for {model.n} rows at k={most} takes at least {least:,.0f} seconds of "
@@ -101,9 +105,11 @@ def _method(method: str, model: Model, ks: Sequence[int]) -> str:
 
 def _evidence(solver: Solver, k: int, method: str) -> Evidence:
     answer = _by_name(solver, k, method) if method in ESTIMATORS else solver.solve(k)
-    return Evidence(
-        k, answer.estimate, answer.parts, solver.limits.precision, solver.model.describe()
-    )
+    model, notes = solver.model, []
+    if flaw := model.belief.flaw(model, k):
+        notes.append(f"{flaw} This is the evidence away from there, as suits rounded data.")
+    precision = solver.limits.precision
+    return Evidence(k, answer.estimate, answer.parts, precision, model.describe(), notes)
 
 
 @threads.reproducible

@@ -17,9 +17,10 @@ from scipy.special import gammaln, logsumexp
 from unswitch.core import threads
 from unswitch.core.compiled import kernel
 from unswitch.core.errors import Array
+from unswitch.marginal.classical import Bridge
 from unswitch.marginal.estimate import Estimate, Estimator, widen
 from unswitch.marginal.importance import Dual
-from unswitch.marginal.split_merge import move_space, split_or_merge
+from unswitch.marginal.split_merge import compact, move_space, split_or_merge
 from unswitch.mixtures.passes import Data, allocate, block_space, coefficients
 from unswitch.mixtures.starts import explore, pick
 from unswitch.samplers.gibbs import draw_parameters, sweep_cost
@@ -62,17 +63,10 @@ def _walk(
     for _ in range(sweeps):
         coefficients(natural, theta[:k], data.constants, eta[:k])
         allocate(data, eta[:k], data.rows, stats[:k], z, rng, space)
-        filled = 0
+        filled = compact(stats[:k], z, names)
         for j in range(k):
-            if stats[j, 0] > 0:
-                for p in range(size):
-                    stats[filled, p] = stats[j, p]
-                for a in range(theta.shape[1]):
-                    theta[filled, a] = theta[j, a]
-                names[j] = filled
-                filled += 1
-        for i in range(len(z) if filled < k else 0):
-            z[i] = names[z[i]]
+            for a in range(theta.shape[1] if names[j] >= 0 else 0):
+                theta[names[j], a] = theta[j, a]
         for _ in range(moves):
             filled = split_or_merge(
                 natural,
@@ -100,7 +94,7 @@ class Ladder(Estimator):
     time spent there.
     """
 
-    def __init__(self, anchor: Dual, most: int, rng: np.random.Generator) -> None:
+    def __init__(self, anchor: Dual | Bridge, most: int, rng: np.random.Generator) -> None:
         model, least = anchor.model, anchor.k
         self.anchor, self.model, self.most, self.streams = anchor, model, most, rng.spawn(CHAINS)
         ks, t, alpha = np.arange(least, most + 1), np.arange(most + 1)[:, None], model.belief.alpha

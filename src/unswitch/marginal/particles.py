@@ -36,6 +36,7 @@ FIRST_SIZE = 48  # particles in a run at its last stage; cheaper stages have mor
 SWEEPS = 3
 _PILOT_SIZE = 128
 _KEPT_SHARE = 0.75  # of the effective sample size, in each stage
+_EXTREME = 1e80  # prior draws beyond this may have been clamped, which would bias small powers
 
 
 class Cloud(NamedTuple):
@@ -215,6 +216,12 @@ class Sequential(Estimator):
         cloud = self._blank(_PILOT_SIZE)
         while (now := stages[-1]) < n:
             self._advance(cloud, now, now, SWEEPS, rng)
+            sizes = np.abs(cloud.theta[..., 1:])
+            if now == 0 and np.any((sizes > _EXTREME) | ((sizes > 0) & (sizes < 1 / _EXTREME))):
+                raise LimitError(
+                    "The prior is too vague for the sequential estimator: its draws pass the "
+                    "range of floating point. Use the default method."
+                )
             step = min(2 * step, max(now / 3, 1.0))
             while True:
                 end = float(min(int(now + step) if step >= 1 else min(now + step, int(now) + 1), n))

@@ -103,12 +103,12 @@ class Proposal:
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """theta and hidden states, unpermuted: both q and the posterior are symmetric."""
-        model, picks = self.model, rng.integers(len(self), size=count)
-        theta, state, alpha = (
-            self.theta[picks],
-            self.state[picks],
-            np.full(self.theta.shape[1], model.belief.alpha),
-        )
+        return self.step(rng.integers(len(self), size=count), rng)
+
+    def step(self, picks: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """The next Gibbs step from each of the states `picks`."""
+        model, theta, state = self.model, self.theta[picks], self.state[picks]
+        alpha = np.full(theta.shape[1], model.belief.alpha)
         _draw(
             model.update,
             np.ascontiguousarray(self.stats),

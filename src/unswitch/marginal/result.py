@@ -65,7 +65,12 @@ class Evidence(Result):
             lines = [
                 f"Not reliable: the log evidence for K={self.k} may be near "
                 f"{self.log_evidence:.1f}, but {self.reason}.",
-                "No error bar is given. Raise the budget, or use the default method.",
+                "No error bar is given. Raise the budget"
+                + (
+                    ", or use the default method."
+                    if self.parts[-1].name.startswith("check")
+                    else "."
+                ),
             ]
         elif self.method == "exact":
             lines = [f"The log evidence for K={self.k} is exactly {self.log_evidence:.6f}."]
@@ -193,7 +198,7 @@ class Choice(Result):
                 f"The choice is {' and '.join(moves)} on where components lie (a factor of "
                 f"{WIDENING:g} in variance)."
             )
-        return lines + _prior_text(self.settings())
+        return lines + self.evidence[ks[-1]].notes + _prior_text(self.settings())
 
     def tables(self, rows: int | None = None) -> dict[str, pd.DataFrame]:
         return {"Summary": self.summary()} | (

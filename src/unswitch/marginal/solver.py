@@ -4,6 +4,7 @@
   the ladder from there. Both rest on a search for modes.
 - The sequential estimator, which rests on no search.
 - If those two do not agree, or the second is out of its depth, others from fresh searches.
+- With few observations for each parameter, bridge sampling on collapsed chains replaces the dual.
 
 The unbiased estimators fail by being too low, so no answer is accepted while another estimate
 stands clearly above it.
@@ -21,11 +22,12 @@ from functools import cached_property
 
 import numpy as np
 
-from unswitch.core.errors import LimitError
+from unswitch.core.errors import Array, LimitError
 from unswitch.marginal.classical import Bridge
+from unswitch.marginal.collapsed import is_rugged
 from unswitch.marginal.estimate import Estimate, Estimator
 from unswitch.marginal.exact import Exact, is_exact
-from unswitch.marginal.importance import Dual, search
+from unswitch.marginal.importance import MARGIN, Dual, search
 from unswitch.marginal.ladder import Ladder
 from unswitch.marginal.particles import Sequential
 from unswitch.mixtures.model import Model
@@ -98,7 +100,7 @@ class Solver:
     def __init__(self, model: Model, most: int, limits: Limits, rng: np.random.Generator) -> None:
         self.model, self.most, self.limits = model, most, limits
         self.seed, self.exact = int(rng.integers(2**63)), Exact(model)
-        self.duals: dict[int, Dual] = {}
+        self.searched: dict[int, Dual | Bridge] = {}
         self.ladder: Ladder | None = None
 
     def rng(self, purpose: int, k: int) -> np.random.Generator:
@@ -109,57 +111,71 @@ class Solver:
         return Solver(model, self.most, self.limits, self.rng(0, 0))
 
     @cached_property
-    def clear(self) -> int:
-        """The number of components that the data clearly show: the fewest whose best mode is near
-        the heaviest.
-        """
-        masses: list[float] = []
+    def modes(self) -> list[tuple[float, Array]]:
+        """The log mass and theta of the best mode for K = 1, 2, …, until three more add nothing."""
+        modes: list[tuple[float, Array]] = []
         for k in range(1, min(self.most, self.model.n) + 1):
             found = search(self.model, k, self.rng(1, k), every_mode=False)
-            masses.append(
-                found.log_likelihood[found.sound].max(initial=-math.inf) + math.lgamma(k + 1)
-            )
-            if k - 1 - int(np.argmax(masses)) >= 3:
+            mass = found.log_likelihood[found.sound].max(initial=-math.inf) + math.lgamma(k + 1)
+            modes.append((mass, found.theta[found.best()[0]]))
+            if k - 1 - int(np.argmax([mass for mass, _ in modes])) >= 3:
                 break
-        return 1 + int(np.argmax(np.array(masses) >= max(masses) - _CLEAR_GAIN))
+        return modes
 
-    def _dual(self, k: int) -> Dual:
-        if k not in self.duals:
-            self.duals[k] = Dual(self.model, k, self.rng(2, k))
-        return self.duals[k]
+    @cached_property
+    def clear(self) -> int:
+        """The fewest components whose best mode is near the heaviest."""
+        masses = np.array([mass for mass, _ in self.modes])
+        return 1 + int(np.argmax(masses >= masses.max() - _CLEAR_GAIN))
 
-    def searched(self, k: int) -> Estimator:
-        """The estimator that rests on the search for modes."""
-        if k <= self.clear:
-            return self._dual(k)
+    def _fewer(self, k: int) -> list[Array]:
+        """Starts for the modes in which components are empty, which EM never finds."""
+        heaviest = max(mass for mass, _ in self.modes[:k])
+        return [theta for mass, theta in self.modes[: k - 1] if mass > heaviest - MARGIN] * 4
+
+    def _fresh(self, k: int, purpose: int) -> Dual | Bridge:
+        """An estimator on a search of its own. Importance weights miss most of a
+        rugged posterior.
+        """
+        kind = Bridge if is_rugged(self.model, k) else Dual
+        return kind(self.model, k, self.rng(purpose, k), self._fewer(k))
+
+    def _searched(self, k: int) -> Dual | Bridge:
+        if k not in self.searched:
+            self.searched[k] = self._fresh(k, 2)
+        return self.searched[k]
+
+    def _ladder(self) -> Ladder:
         if self.ladder is None:
-            self.ladder = Ladder(self._dual(self.clear), self.most, self.rng(3, 0))
+            self.ladder = Ladder(self._searched(self.clear), self.most, self.rng(3, 0))
         return self.ladder
 
-    def _estimators(self, k: int) -> Iterator[Estimator]:
-        """In the order in which they are called on. One that is past its limits is left out."""
+    def _makers(self, k: int) -> list[Callable[[], Estimator]]:
+        """The estimators, in the order in which they are called on."""
         model, clear = self.model, self.clear
-        makers: list[Callable[[], Estimator]] = [
-            lambda: self.searched(k),
-            lambda: Sequential(model, k, self.rng(4, k), _MOST_STAGES + 10 * k),
-        ]
+
+        def sequential() -> Estimator:
+            return Sequential(model, k, self.rng(4, k), _MOST_STAGES + 10 * k)
+
+        def bridge() -> Estimator:
+            return Bridge(model, k, self.rng(5, k), self._fewer(k))
+
+        def overfitted_dual() -> Estimator:
+            draws = self._searched(clear).posterior(1, 16).theta[:, 0]
+            return Dual(model, k, self.rng(5, k), list(draws), every_mode=False)
+
+        def other_ladder() -> Estimator:
+            return Ladder(self._fresh(min(clear + 1, k - 1), 7), k, self.rng(8, k))
+
         if k <= clear:
-            makers += [
-                lambda: Bridge(model, k, self.rng(5, k)),
-                lambda: Dual(model, k, self.rng(7, k)),
-            ]
-        else:
-            makers.append(
-                lambda: Dual(
-                    model, k, self.rng(5, k), self._dual(clear).posterior(1, 16).theta[:, 0]
-                )
-            )
-            makers.append(
-                lambda: Ladder(
-                    Dual(model, min(clear + 1, k - 1), self.rng(7, k)), k, self.rng(8, k)
-                )
-            )
-        for make in makers:
+            return [lambda: self._searched(k), sequential, bridge, lambda: self._fresh(k, 7)]
+        if is_rugged(model, k):
+            return [lambda: self._searched(k), self._ladder, bridge, other_ladder]
+        return [self._ladder, sequential, overfitted_dual, other_ladder]
+
+    def _estimators(self, k: int) -> Iterator[Estimator]:
+        """One that is past its limits is left out."""
+        for make in self._makers(k):
             with contextlib.suppress(LimitError):
                 yield make()
 
@@ -221,9 +237,11 @@ class Solver:
                 break
             estimator, part = affordable[min(ranked)[1]]
             lacking = limits.precision**-2 - combined(chosen).se ** -2 if chosen else math.inf
-            estimator.extend(
-                float(np.clip(1.2 * lacking * part.se**2, 0.3, 1.0)) if chosen else 1.0
-            )
+            share = float(np.clip(1.2 * lacking * part.se**2, 0.3, 1.0)) if chosen else 1.0
+            try:
+                estimator.extend(share)
+            except LimitError:  # it has met a permanent that is too large
+                estimator.hopeless = True
         if chosen:
             return Answer(combined(chosen), parts)
         best = max(

@@ -32,6 +32,24 @@ def move_space(data: Data, most: int, size: int) -> tuple[Array, Array, Array, A
 
 
 @lean
+def compact(stats: Array, z: Array, names: Array) -> int:
+    """Move the filled rows of `stats` to the front, and return their number.
+
+    `z` is renamed to match, and `names` gets each row's new place, or −1.
+    """
+    filled = 0
+    for j in range(len(stats)):
+        names[j] = filled if stats[j, 0] > 0 else -1
+        if stats[j, 0] > 0:
+            for p in range(stats.shape[1]):
+                stats[filled, p] = stats[j, p]
+            filled += 1
+    for i in range(len(z) if filled < len(stats) else 0):
+        z[i] = names[z[i]]
+    return filled
+
+
+@lean
 def _log_target(
     log_marginal: Any, stats: Array, constants: Array, hyper: Array, alpha: float, log_counts: Array
 ) -> float:

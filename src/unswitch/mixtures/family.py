@@ -232,6 +232,10 @@ class Prior:
         """The hidden hyperparameters (..., H) in the data's units."""
         return state
 
+    def flaw(self, model: Model, k: int) -> str | None:
+        """Why the posterior of these data is improper, if it is."""
+        return None
+
     def widened(self, factor: float) -> Self | None:
         """This prior with `factor` times the variance for where components lie, if it can say."""
         return None

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unswitch.core import threads
-from unswitch.core.errors import Array, LimitError
+from unswitch.core.errors import Array, InputError, LimitError
 from unswitch.mixtures.model import Model
 from unswitch.mixtures.passes import Data
 
@@ -106,6 +106,11 @@ def expected_scores(model: Model, theta: Array, edge: Array | None = None) -> Sc
     `outer` is the information J, `missing` is J_aug − J. Covariates are those of the model's data.
     """
     check_size(model, len(theta))
+    if edge is None and np.any(on_boundary(model, theta, 1.0) & (theta == 0)):
+        raise InputError(
+            "A probability or rate of exactly 0 or 1 has infinite information. Use a value just "
+            "inside, such as 0.001."
+        )
     total = None
     for row in model.outward(theta):
         y, x, weights = model.family.nodes(row[1:], model.observations.x)
@@ -146,14 +151,16 @@ def covariance_root(model: Model, information: Array, sums: Scores, edge: Array,
         return vectors / np.sqrt(np.maximum(values, 1e-100))[:, None], values[:, 0]
 
     with np.errstate(all="ignore"):
-        complete = free(sums.outer + sums.missing)
+        complete = free(information + sums.missing)
         scale = 1 / np.sqrt(np.diagonal(complete, axis1=1, axis2=2))
         whitener, definite = inverse_root(complete * scale[:, :, None] * scale[:, None, :])
         whitener *= scale[:, :, None]
-        _, identified = inverse_root(whitener.swapaxes(1, 2) @ free(sums.outer) @ whitener)
+        # Scores that vanish with the labels known too, as at a residual of zero, are no fault.
+        spare = free(sums.outer - SINGULAR * (sums.outer + sums.missing))
+        _, identified = inverse_root(whitener.swapaxes(1, 2) @ spare @ whitener)
         root, least = inverse_root(whitener.swapaxes(1, 2) @ free(information) @ whitener)
         rows = (basis @ whitener @ root).swapaxes(1, 2).reshape(runs, -1, k, size)
-    rows[(np.minimum(least, identified) < SINGULAR) | (definite < 1e-14)] = np.nan
+    rows[(least < SINGULAR) | (identified < -SINGULAR / 100) | (definite < 1e-14)] = np.nan
     return rows
 
 
@@ -171,6 +178,11 @@ def standard_errors(model: Model, data: Data, theta: Array, *, expected: bool = 
     """Standard errors (R, K, 1 + D) in the data's units; NaN where the information is singular."""
     n = float(data.counts.reshape(-1, data.counts.shape[-1])[0].sum())
     edge = on_boundary(model, theta, n)
+    if expected and np.isnan(model.observations.y).any():
+        raise InputError(
+            "With missing answers, the expected information depends on why they are missing. Use "
+            "the observed information."
+        )
     if expected:
         sums = Scores(*(n * part for part in expected_scores(model, theta[0], edge)))
         information = sums.outer

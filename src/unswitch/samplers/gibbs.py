@@ -9,7 +9,7 @@ import numpy as np
 
 from unswitch.core import threads
 from unswitch.core.compiled import kernel, lean
-from unswitch.core.errors import Array, Seed, generator, gigabytes_limit, whole_number
+from unswitch.core.errors import Array, InputError, Seed, generator, gigabytes_limit, whole_number
 from unswitch.core.progress import Advance, progress_bar
 from unswitch.core.vector import copy_into
 from unswitch.mixtures.family import TINY, Family, Prior
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _STARTS_A_CHAIN = 4
+_COLLAPSED = 1e-10  # a hidden scale, in the frame's units
 
 
 class Chains(NamedTuple):
@@ -136,6 +137,15 @@ def run_chains(
             sweeps(thin, Chains(*(field[chain, span] for field in kept)))
 
     threads.run(run, range(chains))
+    if (
+        hidden
+        and not np.abs(kept.state).min() > _COLLAPSED
+        and (flaw := model.belief.flaw(model, k))
+    ):
+        raise InputError(
+            f"{flaw} The chains collapsed onto them. Use the Independent prior, or add noise as "
+            "wide as the rounding."
+        )
     return kept
 
 

@@ -7,6 +7,7 @@ own ordering of them. These permutations order proposals, not components.
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ from unswitch.core.errors import (
     InputError,
     LimitError,
     Seed,
+    UnswitchWarning,
     generator,
     gigabytes_limit,
     unknown,
@@ -26,6 +28,7 @@ from unswitch.core.errors import (
 )
 from unswitch.core.progress import progress_bar
 from unswitch.permutations.algebra import identity, shuffles
+from unswitch.samplers.weights import weight_problem
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -128,6 +131,16 @@ def _evaluate(
     return values.ravel()
 
 
+def _draw(proposal: Any, count: int, rng: np.random.Generator) -> Any:
+    try:
+        return proposal.rvs(size=count, random_state=rng)
+    except ValueError as error:
+        raise InputError(
+            f"The proposal's rvs(size={count}) failed: {error} For a vector, give a multivariate "
+            "distribution, such as scipy.stats.multivariate_t."
+        ) from error
+
+
 def block_imh(
     log_density: Callable[..., Any],
     proposal: Any,
@@ -173,10 +186,8 @@ def block_imh(
     orderings(ordering, p, 0, source)
 
     def propose(count: int, given: Any = None) -> tuple[Array, Array, Array]:
-        points = np.asarray(
-            proposal.rvs(size=max(count, 2), random_state=source) if given is None else [given] * 2,
-            np.float64,
-        )
+        drawn = _draw(proposal, max(count, 2), source) if given is None else [given] * 2
+        points = np.asarray(drawn, np.float64)
         logs = _evaluate(log_density, points, vectorised, executor)
         weights = logs - np.ravel(proposal.logpdf(points))
         if not (weights < np.inf).all():
@@ -185,7 +196,7 @@ def block_imh(
             )
         return points[:count], logs[:count], weights[:count]
 
-    paths, densities, means = [], [], []
+    paths, densities, means, proposed = [], [], [], []
     with progress_bar("Blocks", chains * total, progress) as advance:
         for _ in range(chains):
             new = points, _, weights = propose(1 if initial is not None else max(p, 100), initial)
@@ -230,10 +241,19 @@ def block_imh(
                 )
                 means.append(np.einsum("bep,bp...->be...", shares, values[members]))
                 visited = np.take_along_axis(members, path, axis=1).ravel()
+                proposed.append(weights[1:])
                 paths.append(points[visited])
                 densities.append(logs[visited])
                 last = [values[visited[-1:]] for values in (points, logs, weights)]
                 advance(count)
+
+    if problem := weight_problem(np.concatenate(proposed)):
+        warnings.warn(
+            f"The errors may be far too small: {problem}. Use more blocks, or a proposal that is "
+            "nearer the target and has wider tails.",
+            UnswitchWarning,
+            stacklevel=2,
+        )
 
     def by_chain(parts: list[Array], each: int) -> Array:
         joined = np.concatenate(parts)

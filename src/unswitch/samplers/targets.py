@@ -155,6 +155,11 @@ def user_target(
         raise InputError(f"simplex must name columns from 0 to {d - 1}, not {simplex!r}.")
     simplexes = [column + d * np.arange(k) for column in columns]
     for cells in simplexes:
+        if limits[0, cells[0]] > 0 or limits[1, cells[0]] < 1:
+            raise InputError(
+                f"Column {cells[0]} is a simplex, which takes no bounds. Return -inf from the log "
+                "density outside them."
+            )
         limits[:, cells] = [[-np.inf], [np.inf]]
         if not np.allclose(theta[:, cells].sum(axis=1), 1):
             raise InputError(f"Column {cells[0]} of initial is a simplex, so it must sum to one.")

@@ -23,12 +23,13 @@ from unswitch.mixtures.starts import starting_points
 from unswitch.studies.estimators import as_mixture
 from unswitch.studies.schemes import Labeller, Sample
 
-FAILED, DEGENERATE, UNCONVERGED, EMPTY, AMBIGUOUS = 1, 2, 4, 8, 16
+FAILED, DEGENERATE, UNCONVERGED, EMPTY, AMBIGUOUS, LOCAL = 1, 2, 4, 8, 16, 32
 _CLEAR_MARGIN = 6.0  # in n·SS, which makes the best match twenty times as likely as the next
 FLAGS = {
     "failed": FAILED,
     "degenerate": DEGENERATE,
     "unconverged": UNCONVERGED,
+    "local_maximum": LOCAL,
     "empty_component": EMPTY,
 }
 
@@ -93,19 +94,30 @@ def _draw(cell: Cell, count: int, rng: np.random.Generator) -> tuple[Array, Arra
     return y, x, z.reshape(count, -1)
 
 
+def _inside(model: Model, theta: Array) -> Array:
+    """A start near theta. From a rate or probability of zero, EM would never move."""
+    start = theta.copy()
+    if model.family.discrete:
+        start[:, 1:] += 0.02 * (theta[:, 0] @ theta[:, 1:] - theta[:, 1:])
+    return start
+
+
 def _fit_by_em(cell: Cell, data: Data, rng: np.random.Generator) -> tuple[Array, Array]:
-    model, truth = cell.model, cell.labeller.truth
-    count = len(data.features)
-    theta = np.broadcast_to(truth, (count, int(cell.from_truth), *truth.shape))
+    """A climb from the truth is always made. If it is no start, it shows what the starts missed."""
+    model, truth, count = cell.model, cell.labeller.truth, len(data.features)
+    theta = np.broadcast_to(_inside(model, truth), (count, 1, *truth.shape))
+    known = np.full(count, -np.inf)
     if cell.starts:
-        theta = np.concatenate(
-            [theta, starting_points(model, data, len(truth), cell.starts, rng)], axis=1
+        starts = starting_points(model, data, len(truth), cell.starts, rng)
+        found = climb(
+            model, data, np.concatenate([theta, starts], axis=1), max(cell.tolerance, 1e-5), 100
         )
-    if theta.shape[1] > 1:
-        found = climb(model, data, theta, max(cell.tolerance, 1e-5), 100)
+        known = np.where(found.sound[:, 0], found.log_likelihood[:, 0], known)
+        found = found.pick(np.s_[:, 1 - cell.from_truth :])
         theta = found.theta[np.arange(count)[:, None], found.best()]
     ends = climb(model, data, theta, cell.tolerance).pick(np.s_[:, 0])
     flags = DEGENERATE * ~ends.sound + UNCONVERGED * ~ends.converged
+    flags += LOCAL * (ends.log_likelihood < known - 0.1)
     return ends.theta, np.where(np.isfinite(ends.theta).all(axis=(1, 2)), flags, FAILED)
 
 

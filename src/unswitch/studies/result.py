@@ -24,6 +24,11 @@ from unswitch.studies.schemes import SORTING
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_TROUBLE = {
+    "local_maximum": "at a lower maximum than the truth leads to (raise starts)",
+    "empty_component": "with an empty component",
+}
+
 FORMAT = 1
 _PANELS = 12
 
@@ -129,9 +134,7 @@ class Replicated(Result):
     def _trouble(self) -> list[str]:
         totals = self.counts().sum()
         found = [
-            f"{int(totals[name])} {name.replace('empty_', 'with an empty ')}"
-            for name in FLAGS
-            if totals[name]
+            f"{int(totals[name])} {_TROUBLE.get(name, name)}" for name in FLAGS if totals[name]
         ]
         if not found:
             return []

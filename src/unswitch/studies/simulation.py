@@ -118,11 +118,9 @@ def study(
         model = mixture.own_model(
             None if design is None else np.resize(design, (size, design.shape[1]))
         )
-        tries = (
-            4 * max(mixture.k // 2, 1)
-            if starts is None
-            else whole_number("starts", starts, 1 - from_truth)
-        )
+        tries = max(12, 4 * mixture.k)
+        if starts is not None:
+            tries = whole_number("starts", starts, 1 - from_truth)
         options = (
             tries,
             from_truth,

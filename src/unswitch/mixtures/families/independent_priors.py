@@ -177,3 +177,14 @@ class RichardsonGreen(_NormalMeans):
 
     def defaults(self, model: Model) -> dict[str, Any]:
         return super().defaults(model) | {"h": 10 / np.ptp(model.observations.y) ** 2}
+
+    def flaw(self, model: Model, k: int) -> str | None:
+        """K − 1 variances can shrink onto tied values, and take β with them."""
+        ties = np.sort(np.unique(model.observations.y, return_counts=True)[1] - 1)[::-1]
+        apart = not model.layout.shared.any() and ties[: k - 1].sum() >= 2 * (self.g + self.shape)
+        if not apart and not (len(ties) <= k and ties.sum() >= 2 * self.g):
+            return None
+        return (
+            "The data have tied values, which make the posterior under the RichardsonGreen prior "
+            "improper at variances of zero."
+        )

@@ -124,6 +124,8 @@ class _Items(Family):
         ):
             if unanswered:
                 raise InputError(f"Column {name!r} has no answers. Leave it out.")
+        if max(self.levels()) < 2:
+            raise InputError("Every item has a single answer, so there is nothing to estimate.")
 
     @staticmethod
     def natural(theta: Array, constants: Array, eta: Array) -> None:

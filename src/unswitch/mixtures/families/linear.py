@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.constants import golden
 from scipy.special import ndtri
 
 from unswitch.core.errors import Array, InputError
@@ -160,11 +161,14 @@ class Linear(Family):
             weights = np.ones(len(noise))
         else:  # the trapezoidal rule, far enough out to reach the other components
             reach, count = (30, 8001) if x is None else (9, max(2**17 // len(x), 19))
-            noise = np.tile(np.linspace(-reach, reach, count), 1 if x is None else len(x))[:, None]
-            weights, x = (
-                np.exp(-0.5 * noise[:, 0] ** 2),
-                None if x is None else np.repeat(x, count, 0),
-            )
+            grid, spacing = np.linspace(-reach, reach, count, retstep=True)
+            if (
+                x is not None
+            ):  # a shift for each row, so that together they fill a coarse grid's gaps
+                grid = grid + spacing * (np.arange(len(x))[:, None] * golden % 1 - 0.5)
+                x = np.repeat(x, count, 0)
+            noise = grid.reshape(-1, 1)
+            weights = np.exp(-0.5 * noise[:, 0] ** 2)
         y = self._from_noise(theta[None], np.zeros(len(noise), np.int64), x, noise)
         return y, x, weights / weights.sum()
 
