@@ -86,7 +86,7 @@ def row(work, ours, peer, theirs, goal=None):
     """The ratio is the peer's time over ours."""
     if theirs is not None:
         ratio = theirs / ours
-        verdict = "" if goal is None else f"{goal:,.4g}×" + " **missed**" * (ratio < goal)
+        verdict = "" if goal is None else f"{goal:,.4g}×" + " **missed**" * bool(ratio < goal)
         print(
             f"| {work} | {seconds(ours)} | {peer} | {seconds(theirs)} | "
             f"{ratio:,.{0 if ratio > 20 else 1 if ratio > 2 else 2}f}× | {verdict} |"
