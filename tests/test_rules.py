@@ -261,3 +261,33 @@ def test_a_constant_column_is_ignored():
 def test_bad_input_is_named(call, message):
     with pytest.raises(us.InputError, match=message):
         call(Case("separated"))
+
+
+@pytest.mark.parametrize("signal", [0.15, 0.3, 0.6, 3.0])
+def test_skipping_draws_with_wide_margins_changes_nothing(signal):
+    """Asking for the margins turns the shortcut off."""
+    rng = np.random.default_rng(5)
+    strength = signal * rng.exponential(size=(1500, 1, 1))
+    p = rng.dirichlet(np.ones(4), (1500, 60)) + strength * np.eye(4)[np.arange(60) % 4]
+    p = permute(p / p.sum(axis=2, keepdims=True), shuffles(1500, 4, rng), (1,))
+    z = p.argmax(axis=2)
+    for rule in (
+        functools.partial(rules.stephens, p),
+        functools.partial(rules.ecr_iterative_1, z),
+        functools.partial(rules.ecr_iterative_2, z, p),
+    ):
+        quick, full = rule(), rule(margins=True)
+        np.testing.assert_array_equal(quick.permutations, full.permutations)
+        assert quick.objective == full.objective and quick.margins is None
+
+
+def test_clear_draws_are_read_once():
+    rng, reads = np.random.default_rng(6), []
+    p = 0.1 * rng.dirichlet(np.ones(3), (4000, 90)) + 0.9 * np.eye(3)[np.arange(90) % 3]
+
+    def some(rows):
+        reads.append(len(p[rows]))
+        return p[rows]
+
+    rules.stephens(rules.Probabilities.of_function(some, len(p)))
+    assert len(p) < sum(reads) < 1.2 * len(p)

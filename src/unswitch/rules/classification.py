@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from unswitch.core.compiled import kernel
+from unswitch.core.compiled import inline, kernel
 from unswitch.core.errors import Array, InputError, real_array
 
 if TYPE_CHECKING:
@@ -27,6 +27,12 @@ def _transposed(p: Array) -> Array:
     return out
 
 
+@inline
+def _clip(value: float, floor: float) -> float:
+    value = value if value > floor else floor
+    return value if value < 1 - floor else 1 - floor
+
+
 @kernel
 def _normalise(block: Array, floor: float) -> bool:
     """Clip to [floor, 1 − floor] and rescale, in place. False if these were no probabilities."""
@@ -39,15 +45,16 @@ def _normalise(block: Array, floor: float) -> bool:
             for i in range(n):
                 value = block[s, j, i]
                 raw[i] += value if value >= 0 else np.nan
-                value = value if value > floor else floor
-                block[s, j, i] = value if value < 1 - floor else 1 - floor
-                clipped[i] += block[s, j, i]
+                if floor > 0:
+                    clipped[i] += _clip(value, floor)
         for i in range(n):
             faults += not abs(raw[i] - 1) < 0.02
-            clipped[i] = 1 / clipped[i]
-        for j in range(k):
+        if floor > 0:
             for i in range(n):
-                block[s, j, i] *= clipped[i]
+                clipped[i] = 1 / clipped[i]
+            for j in range(k):
+                for i in range(n):
+                    block[s, j, i] = _clip(block[s, j, i], floor) * clipped[i]
     return faults == 0
 
 
@@ -83,8 +90,7 @@ class Probabilities:
 
     @classmethod
     def of_function(cls, function: Callable[[Any], Any], draws: int) -> Probabilities:
-        """From a function that takes a slice or array of positions and gives those draws, (m, n,
-        K).
+        """From a function of a slice or array of positions that gives those draws, (m, n, K).
 
         It is called from several threads.
         """
@@ -126,7 +132,7 @@ class Probabilities:
         return cls.of_model(model, model.inward(model.layout.checked(values, draws=True)))
 
     def block(self, rows: Any, floor: float = 0.0) -> Array:
-        """Some draws as (m, K, n), clipped to [floor, 1 − floor] and rescaled to sum to one."""
+        """Some draws as (m, K, n). With a `floor`, they are clipped to it and rescaled."""
         block = self.fetch(rows)
         if not _normalise(block, floor):
             p = self.fetch(rows)

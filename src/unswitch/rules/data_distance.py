@@ -2,23 +2,78 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from unswitch.core.compiled import inline, kernel
 from unswitch.core.errors import Array, InputError, real_array
-from unswitch.permutations.algebra import permute
 from unswitch.rules.allocations import first_seen, totals_by_label
 from unswitch.rules.arrays import count_components, labels
 from unswitch.rules.loop import STARTS, Criterion, Labelling, match_once, recentre
+
+
+@inline
+def _squares(count: float, first: float, second: float, mean: float, scale: float) -> float:
+    """Σ ((y − mean) / scale)², from the sums of 1, y and y²."""
+    return (second + mean * (count * mean - 2 * first)) / scale**2
+
+
+@kernel
+def _costs(moments: Array, centre: Array) -> Array:
+    _, k, d = centre.shape
+    costs = np.zeros((len(moments), k, k))
+    for slot in range(k):
+        for a in range(d):
+            mean, scale = centre[0, slot, a], centre[1, slot, a]
+            for s in range(len(moments)):
+                for j in range(k):
+                    first, second = moments[s, j, 1 + a], moments[s, j, 1 + d + a]
+                    costs[s, slot, j] += _squares(moments[s, j, 0], first, second, mean, scale)
+    return costs
+
+
+@kernel
+def _cluster_sums(moments: Array, perms: Array) -> Array:
+    """(K, d, 7): sums over the matched clusters of their three moments, of whether they have a
+    mean and of that mean, and of whether they have a standard deviation and of that.
+    """
+    draws, k, d = len(moments), moments.shape[1], moments.shape[2] // 2
+    sums = np.zeros((k, d, 7))
+    for s in range(draws):
+        for slot in range(k):
+            j = perms[s, slot]
+            for a in range(d):
+                count, first = moments[s, j, 0], moments[s, j, 1 + a]
+                second, mean = moments[s, j, 1 + d + a], first / max(count, 1.0)
+                deviation = math.sqrt(max(second - first * mean, 0.0) / max(count - 1, 1.0))
+                filled, varied = min(count, 1.0), 1.0 * (count > 1)
+                for at, term in enumerate((count, first, second, filled, mean, varied, deviation)):
+                    sums[slot, a, at] += term
+    return sums
+
+
+@kernel
+def _centre(sums: Array) -> tuple[Array, float]:
+    """The objective includes the scales' cost, or the widest of the starts would always win."""
+    k, d, _ = sums.shape
+    centre, objective = np.empty((2, k, d)), 0.0
+    for slot in range(k):
+        for a in range(d):
+            count, first, second, filled, means, varied, deviations = sums[slot, a]
+            mean = means / max(filled, 1.0)
+            scale = max(deviations / varied, 1e-3) if varied > 0 else 1.0
+            centre[0, slot, a], centre[1, slot, a] = mean, scale
+            objective += _squares(count, first, second, mean, scale) + 2 * count * math.log(scale)
+    return centre, objective
 
 
 class _Distance(Criterion):
     """The centre is each slot's centres and scales, (2, K, d), for standardised data."""
 
     def __init__(self, z: Array, y: Array, k: int, ties: Array | None) -> None:
-        self.d = y.shape[1]
         self.moments = totals_by_label(z, np.hstack([np.ones((len(y), 1)), y, y * y]), k)
         super().__init__(
             len(z), k, 4 * self.moments[0].size, first_seen(z, k) if ties is None else ties
@@ -27,40 +82,14 @@ class _Distance(Criterion):
     def load(self, rows: slice | Array) -> Array:
         return self.moments[rows]
 
-    def _coefficients(self, centre: Array) -> Array:
-        precision = centre[1] ** -2.0
-        return np.hstack(
-            [
-                np.sum(centre[0] ** 2 * precision, 1, keepdims=True),
-                -2 * centre[0] * precision,
-                precision,
-            ]
-        )
-
     def costs(self, block: Array, centre: Array) -> Array:
-        return np.ascontiguousarray((block @ self._coefficients(centre).T).swapaxes(1, 2))
+        return _costs(block, centre)
 
     def total(self, block: Array, perms: Array, centre: Any) -> Array:
-        """The moments, then the number of clusters and the sums of their means, then of their
-        deviations.
-        """
-        aligned = np.ascontiguousarray(permute(block, perms).transpose(2, 1, 0))
-        counts, first, second = aligned[:1], aligned[1 : 1 + self.d], aligned[1 + self.d :]
-        means = first / np.maximum(counts, 1)
-        deviations = np.sqrt(np.maximum(second - first * means, 0) / np.maximum(counts - 1, 1))
-        return np.concatenate(
-            [part.sum(axis=2) for part in (aligned, counts > 0, means, counts > 1, deviations)]
-        )
+        return _cluster_sums(block, perms)
 
     def update(self, sums: Array, draws: int, centre: Any) -> tuple[Array, float]:
-        d = self.d
-        moments, filled, means, varied, deviations = np.split(sums, np.cumsum([1 + 2 * d, 1, d, 1]))
-        scales = np.where(varied > 0, np.maximum(deviations / np.maximum(varied, 1), 1e-3), 1.0)
-        centre = np.stack([(means / np.maximum(filled, 1)).T, scales.T])
-        # Starts are compared with the scales' cost included, or the widest would always win.
-        return centre, float(
-            np.sum(moments.T * self._coefficients(centre)) + 2 * np.sum(moments[0] * np.log(scales))
-        )
+        return _centre(sums)
 
 
 def data_based(

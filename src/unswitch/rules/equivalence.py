@@ -36,6 +36,9 @@ class _Mismatches(Criterion):
     def update(self, sums: Array, draws: int, centre: Any) -> tuple[Array, float]:
         return sums.argmax(axis=0), float(draws * sums.shape[1] - sums.max(axis=0).sum())
 
+    def drift(self, old: Array, new: Array) -> float:
+        return 2.0 * np.count_nonzero(old != new)
+
 
 class _MismatchesToProbable(_Mismatches):
     """The pivot is each observation's most probable label."""

@@ -50,6 +50,9 @@ class _Divergence(Criterion):
         surprise = -np.log(sums / draws)
         return surprise, float(np.sum(sums * surprise))
 
+    def drift(self, old: Array, new: Array) -> float:
+        return float(np.ptp(new - old, axis=0).sum())
+
     def constant(self, block: Array) -> float:
         return _negative_entropy(block.ravel())
 

@@ -37,7 +37,7 @@ class Criterion:
     def __init__(self, draws: int, k: int, size: int, ties: Array | None = None) -> None:
         """`size` is the numbers in one draw. `ties` (S, K, m) replaces the rule's own keys."""
         check_components(k)
-        self.draws, self.k = draws, k
+        self.draws, self.k, self.size = draws, k, size
         self.block = max(2**17 // (size + k * k), 1)
         self.searched = int(np.clip(2**18 // size, 48, 400))
         self.ties = None if ties is None else np.ascontiguousarray(ties)
@@ -66,6 +66,10 @@ class Criterion:
     def constant(self, block: Any) -> float:
         """The block's part of the objective that no permutation changes."""
         return 0.0
+
+    def drift(self, old: Any, new: Any) -> float:
+        """The most that a move of the centre can change any draw's margin, if that is known."""
+        return np.inf
 
     def starts(self, rows: Array, count: int) -> Iterator[Any]:
         """First centres. By default each is one of the draws, taken from all over the run."""
@@ -136,6 +140,24 @@ def match_once(criterion: Criterion, centre: Any, margins: bool) -> Labelling:
     return Labelling(done.perms, done.cost, done.margins, centre)
 
 
+def _still_best(criterion: Criterion, last: Sweep, old: Any, new: Any) -> bool:
+    """Whether the `last` matches, made at the `old` centre, are also those at the `new` one.
+
+    Only draws with a margin below the drift are matched again, which saves a pass over the rest.
+    """
+    assert last.margins is not None
+    doubtful = np.flatnonzero(~(last.margins > 1.001 * criterion.drift(old, new)))
+
+    def stands(span: slice) -> bool:
+        rows = doubtful[span]
+        perms = np.empty_like(last.perms[rows])
+        _match(criterion, criterion.load(rows), rows, new, perms, np.empty(0))
+        return np.array_equal(perms, last.perms[rows])
+
+    few = len(doubtful) < criterion.draws / 4
+    return few and all(threads.run(stands, threads.spans(len(doubtful), criterion.block)))
+
+
 def _descend(
     criterion: Criterion, centre: Any, draws: int, step: Callable[[Any, bool], Sweep]
 ) -> Labelling:
@@ -165,8 +187,17 @@ def recentre(criterion: Criterion, *, starts: int = STARTS, margins: bool = Fals
         cost = _match(criterion, block, rows, centre, perms, np.empty(0))
         return Sweep(perms, cost, criterion.total(block, perms, centre), 0.0, None)
 
+    # Margins cost K³ a draw, and those that are asked for must be taken at the final centre.
+    shortcut = not margins and criterion.k**2 < criterion.size
+    last: tuple[Sweep, Any] | None = None
+
     def on_all(centre: Any, first: bool) -> Sweep:
-        return sweep(criterion, centre, margins=margins, sums=True, constant=first)
+        nonlocal last
+        if shortcut and last is not None and _still_best(criterion, *last, centre):
+            return last[0]._replace(constant=0.0)
+        done = sweep(criterion, centre, margins=margins or shortcut, sums=True, constant=first)
+        last = done, centre
+        return done
 
     best, reached = None, 0
     for centre in criterion.starts(rows, whole_number("starts", starts)):
@@ -177,4 +208,6 @@ def recentre(criterion: Criterion, *, starts: int = STARTS, margins: bool = Fals
         if reached == _CONFIRMATIONS:
             break
     assert best is not None
-    return _descend(criterion, best.centre, criterion.draws, on_all)
+    shortcut &= criterion.drift(best.centre, best.centre) == 0
+    found = _descend(criterion, best.centre, criterion.draws, on_all)
+    return found if margins else replace(found, margins=None)
