@@ -120,9 +120,10 @@ def growth():
             y, 3, "mvnormal", draws=100, warmup=100, rng=0
         ),
     }
+    data = blobs(1_000_000, 2, 3)
     for name, job in jobs.items():
         times, peaks = [], []
-        for y in (blobs(100_000, 2, 3), blobs(1_000_000, 2, 3)):
+        for y in (data[:100_000], data):
             times.append(timed(lambda job=job, y=y: job(y))[0])
             tracemalloc.start()
             job(y)
