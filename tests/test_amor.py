@@ -47,11 +47,10 @@ def symmetrised(mean, covariance):
     return log_density, (mean.sum(), np.trace(covariance) + mean @ mean)
 
 
-def worst_z(mean, covariance, draws=60_000):
+def worst_z(mean, covariance, draws=60_000, **options):
     log_density, exact = symmetrised(mean, covariance)
-    theta = us.amor(log_density, np.array(mean, float)[:, None], draws=draws, rng=0)["posterior"][
-        "theta"
-    ].values[..., 0]
+    tree = us.amor(log_density, np.array(mean, float)[:, None], draws=draws, rng=0, **options)
+    theta = tree["posterior"]["theta"].values[..., 0]
     return max(z_score(theta.sum(axis=2), exact[0]), z_score(np.sum(theta**2, axis=2), exact[1]))
 
 
@@ -61,13 +60,24 @@ OVERLAPPING = ((0, 2), ((16, -0.975), (-0.975, 1)))
 @pytest.mark.parametrize(
     "target", [OVERLAPPING, ((0, 1, 6), ((9, 0.5, 0), (0.5, 0.3, 0.1), (0, 0.1, 2)))]
 )
-def test_label_free_expectations_are_exact(target):
-    assert worst_z(*target) < 3.5
+@pytest.mark.parametrize("jumps", [True, False])
+def test_label_free_expectations_are_exact(target, jumps):
+    assert worst_z(*target, jumps=jumps) < 3.5
+
+
+def test_jumps_multiply_the_effective_sample_size():
+    log_density, _ = symmetrised((0, 8, 16, 24), tuple(map(tuple, np.eye(4))))
+    sizes = [
+        arviz_stats.base.array_stats.ess(tree["posterior"]["theta"].values[..., 0, 0])
+        for jumps in (True, False)
+        for tree in [us.amor(log_density, 8.0 * np.arange(4)[:, None], jumps=jumps, rng=0)]
+    ]
+    assert sizes[0] > 2 * sizes[1]
 
 
 def test_the_uncorrected_ratio_fails_the_same_test(monkeypatch):
     monkeypatch.setattr(adaptive, "Chain", functools.partial(adaptation.Chain, corrected=False))
-    assert worst_z(*OVERLAPPING) > 5
+    assert worst_z(*OVERLAPPING, jumps=False) > 5
 
 
 def test_python_and_compiled_densities_give_the_same_draws():

@@ -33,6 +33,13 @@ class Form(NamedTuple):
     offsets: Array  # B, (K·d, d + shared)
     constant: Array  # C
 
+    def times(self, factor: float) -> Form:
+        """The form of `factor` times the weight."""
+        root = math.sqrt(factor)
+        return Form(
+            self.blocks * factor, self.lower * root, self.offsets * root, self.constant * factor
+        )
+
 
 @threads.reproducible
 def split_form(weight: Array, k: int, d: int) -> Form:

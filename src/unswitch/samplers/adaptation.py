@@ -12,10 +12,12 @@ from unswitch.core.errors import Array, InputError, LimitError
 from unswitch.core.progress import Advance
 from unswitch.permutations.search import split_form
 from unswitch.samplers import online
+from unswitch.samplers.online import CENTRE, CONSTRAINED, CURRENT
 from unswitch.samplers.targets import Target
 from unswitch.samplers.transforms import constrain_all
 
 _ACCEPTANCE = 0.25
+_TRIAL_SHARE, _MOST_JUMPS = 0.2, 0.5  # the share of jumps late in warm-up, and the most after it
 _BARRIER = 1e-3
 _NEAREST = 1e-2  # how near v = Σ⁻¹μ may come to a permutation of itself; halved at each restart
 
@@ -24,18 +26,24 @@ class Chain:
     """Adapts during warm-up only, so that the kept draws are a Markov chain for the target."""
 
     def __init__(
-        self, target: Target, start: Array, rng: np.random.Generator, corrected: bool = True
+        self,
+        target: Target,
+        start: Array,
+        rng: np.random.Generator,
+        jumps: bool = True,
+        corrected: bool = True,
     ) -> None:
         self.target, self.rng, self.corrected = target, rng, corrected
         self.size, self.restarts = len(start), 0
-        self.points, self.status = np.tile(start, (5, 1)), np.zeros(5)
+        self.jumps, self.jump_share = jumps, 0.0
+        self.points, self.status = np.tile(start, (5, 1)), np.zeros(9)
         scales = self._first_scales(start)
         for shrink in 0.3 ** np.arange(30):  # chains start apart, and equal components are parted
-            self.points[0] = start + shrink * scales * rng.normal(size=self.size)
-            if math.isfinite(value := self._log_density(self.points[0])):
+            self.points[CURRENT] = start + shrink * scales * rng.normal(size=self.size)
+            if math.isfinite(value := self._log_density(self.points[CURRENT])):
                 break
         self.status[online.VALUE] = value
-        self.centre, self.covariance = self.points[0].copy(), np.diag(scales**2)
+        self.centre, self.covariance = self.points[CURRENT].copy(), np.diag(scales**2)
         self.scale = 2.38**2 / self.size
 
     def _log_density(self, u: Array) -> float:
@@ -64,12 +72,16 @@ class Chain:
         """(draws, size + 1): unconstrained points, each with its log density."""
         target, kept = self.target, np.empty((draws, self.size + 1))
         covariance = self.scale * self.covariance
-        self.points[3] = self.centre
+        self.points[CENTRE] = self.centre
         form = split_form(inverse(covariance), target.k, target.d)
+        widening = (1 + self.size**-0.5) / self.scale
         walker = online.Walker(
             self.points,
             np.linalg.cholesky(covariance),
             form,
+            self.jump_share,
+            math.sqrt(widening),
+            form.times(1 / widening),
             target.where,
             self.status,
             np.empty(target.k, np.int64),
@@ -90,9 +102,9 @@ class Chain:
 
     def _check(self) -> None:
         if self.status[online.FAULT]:
-            self.target(self.points[2])  # raises the function's own error, if it has one
+            self.target(self.points[CONSTRAINED])  # raises the function's own error, if it has one
             raise InputError(
-                f"The log density is NaN or +inf at {self.points[2].round(6).tolist()} "
+                f"The log density is NaN or +inf at {self.points[CONSTRAINED].round(6).tolist()} "
                 "(components, then shared numbers). Return -inf outside the support, or give "
                 "bounds= or simplex=."
             )
@@ -101,12 +113,14 @@ class Chain:
         """Stochastic approximation by batches, with a memory of about the later half of the steps
         so far.
         """
-        done = 0
+        done, jumps = 0, np.zeros(2)
         while done < steps:
             count = min(max(4 * self.size, 50, done // 10), steps - done)
-            self.status[online.ACCEPTED] = 0
+            self.status[online.STEPS :] = 0
+            self.jump_share = _TRIAL_SHARE * (self.jumps and done > 0.75 * steps)
             points = self.run(count, 1, advance)[:, :-1]
-            rate, done = self.status[online.ACCEPTED] / count, done + count
+            rate, done = self._acceptance(), done + count
+            jumps += self.status[[online.JUMPS, online.LANDED]]
             self.scale *= float(np.clip((rate + 0.02) / (_ACCEPTANCE + 0.02), 0.3, 2.0)) ** 0.7
             gain, steps_taken = count / (count + done / 2 + 10 * self.size), points - self.centre
             self.centre = self.centre + gain * steps_taken.mean(axis=0)
@@ -114,7 +128,12 @@ class Chain:
                 1 - gain
             ) * self.covariance + gain * steps_taken.T @ steps_taken / count
             self._stabilise(gain)
-        self.status[[online.ACCEPTED, online.UNFINISHED]] = 0
+        self.status[online.STEPS :] = 0
+        # A random walk needs about 3·size steps to forget where it was, and a jump does so at once.
+        self.jump_share = min(self.size * jumps[1] / max(jumps[0], 1), _MOST_JUMPS)
+
+    def _acceptance(self) -> float:
+        return float(self.status[online.ACCEPTED] / max(self.status[online.STEPS], 1))
 
     def _stabilise(self, gain: float) -> None:
         """Push v = Σ⁻¹μ away from its transpositions, and restart if it is too near one.
@@ -147,19 +166,20 @@ class Chain:
                 )
                 return
         self.restarts += 1
-        self.centre, self.covariance = self.points[0].copy(), np.diag(np.diag(self.covariance))
+        self.centre, self.covariance = (
+            self.points[CURRENT].copy(),
+            np.diag(np.diag(self.covariance)),
+        )
 
     def finish(self, steps: int) -> float:
-        """The acceptance rate since warm-up. Refuses a run in which a search over permutations was
-        cut short.
-        """
+        """The random walk's acceptance rate. Refuses a run whose searches were cut short."""
         if self.status[online.UNFINISHED] > 1e-3 * steps:
             raise LimitError(
                 f"The {self.target.k} components overlap too much for their permutations to be "
                 "summed at each step. Use fewer components, or another sampler and then "
                 "`relabel`."
             )
-        return float(self.status[online.ACCEPTED] / steps)
+        return self._acceptance()
 
 
 def inverse(covariance: Array) -> Array:

@@ -117,6 +117,7 @@ def amor(
     warmup: int | None = None,
     thin: int = 1,
     permuted: bool = False,
+    jumps: bool = True,
     progress: bool | None = None,
     rng: Seed = None,
 ) -> xr.DataTree:
@@ -132,6 +133,8 @@ def amor(
         simplex: The columns that sum to one over the components, such as weights.
         warmup: The steps of adaptation. By default 5000, or 60 times the squared dimension if more.
         permuted: Permute each draw at random, which gives the symmetric posterior.
+        jumps: Mix in independent proposals from the adapted Gaussian, where warm-up shows that they
+            are accepted. False gives the plain random walk.
     """
     target = (
         log_density
@@ -158,7 +161,7 @@ def amor(
 
     starts = _starts(target, chains, source)
     runners = [
-        Chain(target, start, stream)
+        Chain(target, start, stream, jumps)
         for start, stream in zip(starts, source.spawn(chains), strict=True)
     ]
     _check_symmetry(

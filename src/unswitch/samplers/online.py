@@ -4,6 +4,8 @@ A point is K components of d numbers, then the shared numbers, in unconstrained 
 lives in the cell of points that are nearer to the centre μ, under Σ⁻¹, than any of their
 permutations are. A proposal is folded back into that cell, so its density is a sum over
 permutations, and the acceptance ratio has that sum on both sides.
+
+Some steps are jumps: proposals about μ, not about the current point, that are as wide as the target.
 """
 
 from __future__ import annotations
@@ -18,18 +20,23 @@ from unswitch.core.errors import Array
 from unswitch.permutations.search import BEST, SUM, Form, search, search_space, sum_slack
 from unswitch.samplers.transforms import Support, constrain
 
-VALUE, JACOBIAN, ACCEPTED, UNFINISHED, FAULT = range(5)
+# The fields of a walker's status. Those from STEPS on are counts.
+VALUE, JACOBIAN, FAULT, JUMPING, STEPS, ACCEPTED, JUMPS, LANDED, UNFINISHED = range(9)
+CURRENT, PROPOSAL, CONSTRAINED, CENTRE, SCRATCH = range(5)  # the rows of its points
 _BUDGET = 20_000
+_JUMP_BUDGET = 500
 _TOLERANCE = 1e-6
 
 
 class Walker(NamedTuple):
     """A chain between two adaptations."""
 
-    # Rows: the current point, the proposal, its constrained values, the centre, and scratch.
     points: Array
     root: Array  # the Cholesky factor of the proposal's covariance
     form: Form  # its inverse
+    jump_share: float
+    stretch: float  # a jump's spread over a step's
+    jump_form: Form
     where: Support
     status: Array
     perm: Array
@@ -38,50 +45,56 @@ class Walker(NamedTuple):
 
 @lean
 def _search(
-    walker: Walker, row: int, about: int, mode: int, space: Any
+    walker: Walker, row: int, about: int, mode: int, jump: bool, space: Any
 ) -> tuple[float, float, bool]:
     points, k = walker.points, len(walker.perm)
     d = walker.form.blocks.shape[1]
     for i in range(k * d, points.shape[1]):
-        points[4, i] = points[row, i] - points[about, i]
+        points[SCRATCH, i] = points[row, i] - points[about, i]
+    form, budget = (walker.jump_form, _JUMP_BUDGET) if jump else (walker.form, _BUDGET)
     slack = sum_slack(k, _TOLERANCE) if mode == SUM else 0.0
-    return search(
-        walker.form,
-        points[row],
-        points[about],
-        points[4, k * d :],
-        mode,
-        slack,
-        _BUDGET,
-        walker.perm,
-        space,
-    )
+    shared = points[SCRATCH, k * d :]
+    return search(form, points[row], points[about], shared, mode, slack, budget, walker.perm, space)
 
 
 @lean
 def fold(walker: Walker, row: int, space: Any) -> None:
     """Permute a point into the cell."""
     points, d = walker.points, walker.form.blocks.shape[1]
-    walker.status[UNFINISHED] += not _search(walker, row, 3, BEST, space)[2]
+    walker.status[UNFINISHED] += not _search(walker, row, CENTRE, BEST, False, space)[2]
     for i in range(len(walker.perm) * d):
-        points[4, i] = points[row, i]
+        points[SCRATCH, i] = points[row, i]
     for slot in range(len(walker.perm)):
         for a in range(d):
-            points[row, slot * d + a] = points[4, walker.perm[slot] * d + a]
+            points[row, slot * d + a] = points[SCRATCH, walker.perm[slot] * d + a]
 
 
 @lean
 def propose(walker: Walker, rng: Any, space: Any) -> None:
     """Make the proposal and its constrained values."""
-    points = walker.points
+    points, jump = walker.points, rng.random() < walker.jump_share
+    origin, stretch = (CENTRE, walker.stretch) if jump else (CURRENT, 1.0)
     for i in range(points.shape[1]):
-        points[4, i] = rng.standard_normal()
+        points[SCRATCH, i] = stretch * rng.standard_normal()
         step = 0.0
         for j in range(i + 1):
-            step += walker.root[i, j] * points[4, j]
-        points[1, i] = points[0, i] + step
-    fold(walker, 1, space)
-    walker.status[JACOBIAN] = constrain(points[1], walker.where, points[2])
+            step += walker.root[i, j] * points[SCRATCH, j]
+        points[PROPOSAL, i] = points[origin, i] + step
+    fold(walker, PROPOSAL, space)
+    walker.status[JUMPING] = jump
+    walker.status[JACOBIAN] = constrain(points[PROPOSAL], walker.where, points[CONSTRAINED])
+
+
+@lean
+def _log_proposal_ratio(walker: Walker, jump: bool, space: Any) -> float:
+    """A jump is refused if either sum is too long. That holds both ways, so balance is kept."""
+    _, back, first = _search(walker, CURRENT, CENTRE if jump else PROPOSAL, SUM, jump, space)
+    _, forth, second = _search(walker, PROPOSAL, CENTRE if jump else CURRENT, SUM, jump, space)
+    if not (first and second):
+        if jump:
+            return -np.inf
+        walker.status[UNFINISHED] += 1
+    return back - forth
 
 
 @lean
@@ -93,20 +106,19 @@ def decide(
     if not log_density < np.inf:
         status[FAULT] = 1
         return
+    jump = status[JUMPING] > 0
+    status[JUMPS if jump else STEPS] += 1
     gain = log_density + status[JACOBIAN] - status[VALUE] - math.log(1 - rng.random())
-    if walker.corrected and gain > -np.inf:
-        _, back, first = _search(walker, 0, 1, SUM, space)
-        _, forth, second = _search(walker, 1, 0, SUM, space)
-        gain += back - forth
-        status[UNFINISHED] += not (first and second)
+    if (jump or walker.corrected) and gain > -np.inf:
+        gain += _log_proposal_ratio(walker, jump, space)
     if gain > 0:
         status[VALUE] = log_density + status[JACOBIAN]
-        status[ACCEPTED] += 1
+        status[LANDED if jump else ACCEPTED] += 1
         for i in range(points.shape[1]):
-            points[0, i] = points[1, i]
+            points[CURRENT, i] = points[PROPOSAL, i]
     if step % thin == thin - 1:
         for i in range(points.shape[1]):
-            kept[step // thin, i] = points[0, i]
+            kept[step // thin, i] = points[CURRENT, i]
         kept[step // thin, -1] = status[VALUE]
 
 
@@ -115,7 +127,7 @@ def begin(walker: Walker) -> Any:
     """Scratch for the searches. The cell may have moved, so the current point is folded into it."""
     k, d, _ = walker.form.blocks.shape
     space = search_space(k, d, walker.points.shape[1] - k * d)
-    fold(walker, 0, space)
+    fold(walker, CURRENT, space)
     return space
 
 
@@ -127,6 +139,6 @@ def walk(
     space = begin(walker)
     for step in range(len(kept) * thin):
         propose(walker, rng, space)
-        decide(walker, density(walker.points[2], shape), rng, space, kept, step, thin)
+        decide(walker, density(walker.points[CONSTRAINED], shape), rng, space, kept, step, thin)
         if walker.status[FAULT]:
             return
