@@ -1,5 +1,4 @@
-"""The default evidence against exact, reference and published values, and on cases with no
-reference.
+"""The default evidence against exact, reference and published values, and on unseen cases.
 
 python benchmarks/evidence_accuracy.py [reference] [published] [unseen] [estimators]
 """
@@ -49,9 +48,7 @@ def reference():
 
 
 def published():
-    """Neal's values, and those under Richardson and Green's prior; see
-    tests/data/evidence/README.md.
-    """
+    """Neal's values, and those under Richardson and Green's prior."""
 
     def show(name, found, value, se):
         z = (found.log_evidence - value) / np.hypot(found.se, se)
@@ -65,7 +62,8 @@ def published():
             value,
             0.0,
         )
-    prior, typo = us.priors.RichardsonGreen(), np.where(GALAXY == 26.96, 26.69, GALAXY)
+    prior = us.priors.RichardsonGreen()
+    typo = np.where(GALAXY == 26.96, 26.69, GALAXY)
     values = {
         2: -235.40,
         3: -226.93,
@@ -93,9 +91,7 @@ def published():
 
 
 def unseen():
-    """Six seeds on other families and sizes: does the spread between seeds match the
-    stated error?
-    """
+    """Whether the spread over six seeds matches the stated error, on other families and sizes."""
     rng = np.random.default_rng(7)
 
     def blobs(n, d, k, gap):
@@ -142,9 +138,7 @@ def unseen():
 
 
 def estimators():
-    """Each named estimator's error on the galaxy data by K, and its time with the check, over five
-    seeds.
-    """
+    """Each estimator's error and time (with its check) on the galaxy data, over five seeds."""
     case = next(case for case in CASES if case["data"] == "galaxy.csv")
     for method in ("auto", *ESTIMATORS):
         cells = []

@@ -18,7 +18,8 @@ PRIOR = CASE["prior"]
 
 def nested(y, k, seed):
     def transform(u):
-        gaps, variance = -np.log(u[:k]), PRIOR["scale"] / gammaincinv(PRIOR["shape"], u[2 * k :])
+        gaps = -np.log(u[:k])
+        variance = PRIOR["scale"] / gammaincinv(PRIOR["shape"], u[2 * k :])
         return np.concatenate(
             [
                 gaps / gaps.sum(),

@@ -30,7 +30,8 @@ def items(n=1000, count=8, k=3, seed=0):
 
 def em_step(n, d, k, goal):
     y = blobs(n, d, k, gap=0.8)
-    model, steps = Model.from_input(y, "mvnormal"), 10 if n > 10_000 else 100
+    model = Model.from_input(y, "mvnormal")
+    steps = 10 if n > 10_000 else 100
     theta = starting_points(model, model.data, k, 1, np.random.default_rng(0))
     took, ends = timed(lambda: climb(model, model.data, theta, -1, steps))
 
@@ -77,10 +78,8 @@ def fitting():
     bootstrap("n=1,000, d=4", blobs(1000, 4, 4), 4, 10)
 
     answers = items()
-    fit, peer = (
-        us.fit(answers, 3, "bernoulli", rng=0),
-        StepMix(3, measurement="binary", random_state=0, progress_bar=0).fit(answers),
-    )
+    fit = us.fit(answers, 3, "bernoulli", rng=0)
+    peer = StepMix(3, measurement="binary", random_state=0, progress_bar=0).fit(answers)
     theirs = once(lambda: peer.bootstrap(answers, n_repetitions=30, progress_bar=False))[0] / 30
     row(
         "A latent class bootstrap fit, n=1,000, 8 items, K=3",

@@ -46,11 +46,10 @@ def start_up():
 def jobs(factor, folder):
     """For each feature: its call on arrays, its call on labelled data, and its command."""
     truth = us.Mixture("normal", weight=[0.25, 0.35, 0.4], mean=[-4, 1, 5], variance=[1.5, 1, 2])
-    y, dataset = truth.simulate(500 * factor, rng=21)[0], mixture_draws(4, 4000 * factor)
-    labelled, arrays = (
-        xr.DataArray(y, dims="row"),
-        {name: v.to_numpy() for name, v in dataset.items()},
-    )
+    y = truth.simulate(500 * factor, rng=21)[0]
+    dataset = mixture_draws(4, 4000 * factor)
+    labelled = xr.DataArray(y, dims="row")
+    arrays = {name: v.to_numpy() for name, v in dataset.items()}
     table = pd.DataFrame({f"mu{j}": arrays["mu"][..., j].ravel() for j in range(4)})
     data, draws, estimates, design = (
         Path(folder, name) for name in ("y.csv", "draws.nc", "table.csv", "design.toml")

@@ -1,6 +1,4 @@
-"""The rules beside R's label.switching and ten lines of NumPy, and `relabel` beside
-ArviZ's R-hat.
-"""
+"""The rules beside R's label.switching and NumPy, and `relabel` beside ArviZ's R-hat."""
 
 import itertools
 import tracemalloc
@@ -128,13 +126,12 @@ def labelling_rules():
     heading("Labelling rules")
     for name, size in SIZES.items():
         one_size(name, *size)
-    rng, every = np.random.default_rng(0), np.array(list(itertools.permutations(range(8))))
+    rng = np.random.default_rng(0)
+    every = np.array(list(itertools.permutations(range(8))))
     root, reference = rng.normal(size=(24, 48)), rng.normal(size=(8, 3))
     for name, spread in (("apart", 0.1), ("overlapping", 0.5)):
-        theta, weight = (
-            permute(reference + spread * rng.normal(size=(4000, 8, 3)), shuffles(4000, 8, rng)),
-            root @ root.T,
-        )
+        theta = permute(reference + spread * rng.normal(size=(4000, 8, 3)), shuffles(4000, 8, rng))
+        weight = root @ root.T
 
         def enumerate_one(theta=theta, weight=weight):
             delta = (theta[0][every] - reference).reshape(len(every), -1)
@@ -172,10 +169,8 @@ def switched(arrays, axes):
 
 def mixture_draws(k=5, draws=4000):
     rng = np.random.default_rng(0)
-    mu, sigma = (
-        6 * np.arange(k) + rng.normal(size=(draws, k)),
-        np.exp(np.arange(k) / 5 + 0.1 * rng.normal(size=(draws, k))),
-    )
+    mu = 6 * np.arange(k) + rng.normal(size=(draws, k))
+    sigma = np.exp(np.arange(k) / 5 + 0.1 * rng.normal(size=(draws, k)))
     return switched(
         {"mu": mu, "sigma": sigma, "w": rng.dirichlet(40 + 20 * np.arange(k), draws)}, {}
     )
@@ -197,10 +192,8 @@ def whole_call():
         2 * timed(lambda: arviz.rhat(small))[0],
         1,
     )
-    phi, theta = (
-        0.05 + 2000 * rng.dirichlet(np.full(1000, 0.05), 20),
-        0.2 + 200 * rng.dirichlet(np.full(20, 0.2), 50),
-    )
+    phi = 0.05 + 2000 * rng.dirichlet(np.full(1000, 0.05), 20)
+    theta = 0.2 + 200 * rng.dirichlet(np.full(20, 0.2), 50)
     topics = switched({"phi": dirichlet(phi), "theta": dirichlet(theta)}, {"theta": 1})
     ours, result = timed(lambda: us.relabel(topics))
     assert result.verdict == "resolved"

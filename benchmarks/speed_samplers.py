@@ -101,7 +101,8 @@ def samplers():
     rng, runs = np.random.default_rng(0), 100_000
     for name, goal in zip(ORDERINGS, (23, 25, 35, 35, 35, 35), strict=True):
         points = np.column_stack([rng.normal(size=runs), rng.standard_cauchy((runs, 16))])
-        logs, orders = np.log1p(points**2) - 0.5 * points**2, orderings(name, 16, runs, rng)
+        logs = np.log1p(points**2) - 0.5 * points**2
+        orders = orderings(name, 16, runs, rng)
         means = [
             run_blocks(logs[[r], 1:], logs[r, 0], orders[[r]], rng)[0][0] @ points[r]
             for r in range(runs)

@@ -1,6 +1,4 @@
-"""Three permutation puzzles from Christian Robert's blog, solved by search and
-integer programming.
-"""
+"""Three permutation puzzles from Christian Robert's blog, by search and integer programming."""
 
 from itertools import combinations
 
@@ -43,9 +41,7 @@ def constructed_pairs(n):
 
 
 def ring(width, limit, start=(10,)):
-    """A ring of 0..10 in which no `width` neighbours add up to more than `limit`, if
-    there is one.
-    """
+    """A ring of 0..10 in which no `width` neighbours add up to more than `limit`, if any."""
     if len(start) == 11:
         return start if all(sum((start * 2)[i : i + width]) <= limit for i in range(11)) else None
     longer = ((*start, value) for value in range(10) if value not in start)
@@ -71,7 +67,9 @@ def seating(rng):
     base = rng.permuted(np.tile(np.arange(20) % 4, (2, 1)), axis=1)
     cost = strangers(base)
     while cost:
-        trial, course, guests = base.copy(), rng.integers(2), rng.integers(20, size=2)
+        trial = base.copy()
+        course = rng.integers(2)
+        guests = rng.integers(20, size=2)
         trial[course, guests] = trial[course, guests[::-1]]
         if (new := strangers(trial)) <= cost + 2 * rng.exponential():
             base, cost = trial, new

@@ -126,7 +126,8 @@ def test_a_transition_matrix_follows_on_both_axes_and_a_shared_vector_stays():
     rng = np.random.default_rng(0)
     perms = shuffles(300, 3, rng)
     trans = np.stack([rng.dirichlet(10 + 200 * row, 300) for row in np.eye(3)], axis=1)
-    mu, beta = rng.normal([0, 4, 8], 0.2, (300, 3)), rng.normal([1, 5, 9], 0.1, (300, 3))
+    mu = rng.normal([0, 4, 8], 0.2, (300, 3))
+    beta = rng.normal([1, 5, 9], 0.1, (300, 3))
     raw = {"mu": permute(mu, perms), "trans": permute(trans, perms, (0, 1)), "beta": beta}
     for to in (None, {"mu": [0, 4, 8]}):
         found = us.align(raw, to=to)

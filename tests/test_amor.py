@@ -20,14 +20,10 @@ def z_score(values, expected):
 
 @functools.cache
 def symmetrised(mean, covariance):
-    """A Gaussian on K numbers, averaged over their permutations, and two exact label-free
-    expectations.
-    """
+    """A Gaussian on K numbers, averaged over permutations, and two exact expectations."""
     mean, covariance = np.array(mean, float), np.array(covariance, float)
-    precision, perms = (
-        np.linalg.inv(covariance),
-        np.array(list(itertools.permutations(range(len(mean))))),
-    )
+    precision = np.linalg.inv(covariance)
+    perms = np.array(list(itertools.permutations(range(len(mean)))))
 
     @numba.njit
     def log_density(theta):
@@ -96,9 +92,7 @@ def test_python_and_compiled_densities_give_the_same_draws():
 def test_bounds_simplexes_and_shared_parameters():
     @numba.njit
     def log_density(theta, shared):
-        """Dirichlet(3) weights, Beta(2, 5) and Gamma(4) columns, and a shared Gamma(2) on the
-        negative side.
-        """
+        """Dirichlet(3) weights, Beta(2, 5) and Gamma(4) columns, and a shared minus Gamma(2)."""
         own = (
             2 * np.log(theta[:, 0])
             + np.log(theta[:, 1])
@@ -132,10 +126,8 @@ def test_bounds_simplexes_and_shared_parameters():
 def test_the_covariance_transform_inverts_and_has_the_right_jacobian():
     rng = np.random.default_rng(0)
     index = np.array([[0, 1, 3], [1, 2, 4], [3, 4, 5]])
-    where, u = (
-        support(np.full(6, -np.inf), np.full(6, np.inf), covariances=[index]),
-        rng.normal(size=(1, 6)),
-    )
+    where = support(np.full(6, -np.inf), np.full(6, np.inf), covariances=[index])
+    u = rng.normal(size=(1, 6))
     x, term = constrain_all(u, where)
     np.testing.assert_allclose(unconstrain(x, where, rng), u)
     jacobian = (

@@ -105,7 +105,8 @@ def call(*words):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_command_prints_a_table_or_json_and_writes_a_report(name, folder):
-    plain, machine = call(*COMMANDS[name]), call(*COMMANDS[name], "--json", "--report", "page.html")
+    plain = call(*COMMANDS[name])
+    machine = call(*COMMANDS[name], "--json", "--report", "page.html")
     assert (plain.exit_code, machine.exit_code) == (0, 0)
     facts = json.loads(machine.stdout)
     assert facts["summary"] and " ".join(plain.stdout.split()).startswith(facts["messages"][0])
@@ -246,9 +247,7 @@ def test_help_imports_nothing_heavy():
     ],
 )
 def test_ctrl_c_stops_the_work_and_leaves_no_file(quick, long, folder):
-    """The child runs the command once to load everything, says so, and starts a run that would
-    never end.
-    """
+    """The child runs the command once to load everything, says so, and starts an endless run."""
     code = (
         "import os, signal, sys; from unswitch.cli import app; signal.signal(signal.SIGINT, "
         f"signal.default_int_handler);app({list(map(str, quick))}, standalone_mode=False); "

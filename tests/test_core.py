@@ -26,7 +26,9 @@ def test_exp_and_log_match_numpy():
 @pytest.mark.parametrize(("rows", "inner"), [(1, 1), (3, 5), (4, 11)])
 def test_matrix_products_match_numpy(rows, inner):
     rng = np.random.default_rng(0)
-    a, b, out = rng.normal(size=(rows, inner)), rng.normal(size=(inner, 70)), np.zeros((rows, 70))
+    a = rng.normal(size=(rows, inner))
+    b = rng.normal(size=(inner, 70))
+    out = np.zeros((rows, 70))
     vector.multiply(a, b, 67, out)
     np.testing.assert_allclose(out[:, :67], a @ b[:, :67], atol=1e-13)
     products = np.ones((rows, inner))

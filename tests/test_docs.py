@@ -108,7 +108,8 @@ def test_heights(monkeypatch):
 def test_pulses(monkeypatch):
     names = example("pulses.py", monkeypatch)
     theta = names["result"].draws["posterior"]["theta"]
-    means, spreads = theta.mean(("chain", "draw")).values, theta.std(("chain", "draw")).values
+    means = theta.mean(("chain", "draw")).values
+    spreads = theta.std(("chain", "draw")).values
     order = means[:, 2].argsort()[[0, 2, 1]]
     assert (abs(means[order] - names["TRUTH"]) < 4 * spreads[order]).all()
 

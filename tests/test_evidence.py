@@ -26,12 +26,10 @@ CASES = {case["data"][:-4]: case for case in json.loads((DATA / "evidence/cases.
 def run(name, k, **options):
     """(the evidence, its error in combined standard errors)"""
     case = CASES[name]
-    found, known = (
-        us.evidence(
-            DATA / "evidence" / case["data"], k, case["family"], case["prior"], rng=0, **options
-        ),
-        case["k"][str(k)],
+    found = us.evidence(
+        DATA / "evidence" / case["data"], k, case["family"], case["prior"], rng=0, **options
     )
+    known = case["k"][str(k)]
     return found, (found.log_evidence - known["log_evidence"]) / max(
         np.hypot(found.se, known["se"]), 1e-9
     )
@@ -73,10 +71,8 @@ def test_the_default_reaches_the_reference(name, k):
 def test_each_independent_estimator_matches_a_sum_over_all_allocations(name):
     mixture, y, _, x = simulated(name, 9)
     prior = {"alpha": 2} | ({} if mixture.family.discrete else {"kappa": 0.3})
-    model, rng = (
-        Model.from_input(y, mixture.family, x=x).with_prior(prior),
-        np.random.default_rng(0),
-    )
+    model = Model.from_input(y, mixture.family, x=x).with_prior(prior)
+    rng = np.random.default_rng(0)
     stats = all_statistics(model.data, np.array(list(itertools.product(range(3), repeat=9))), 3)
     exact = (
         logsumexp(model.log_marginal(stats) + log_allocation_prior(stats[..., 0], 2))
@@ -119,10 +115,8 @@ def test_every_named_estimator_is_right_where_modes_are_apart(method):
 
 
 def test_pruning_reports_what_it_kept():
-    apart, overlapping = (
-        run("four_groups", 4, method="pruned_dual")[0],
-        run("discoveries", 3, method="pruned_dual")[0],
-    )
+    apart = run("four_groups", 4, method="pruned_dual")[0]
+    overlapping = run("discoveries", 3, method="pruned_dual")[0]
     assert apart.details["permutations"] == 1 and apart.details["dropped_mass"] < 0.02
     assert overlapping.details["permutations"] > 1 and "of 6 permutations" in repr(overlapping)
 
@@ -167,10 +161,8 @@ def test_limits_stop_the_work():
 def test_choose_k():
     case = CASES["acidity"]
     found = us.choose_k(dataset("acidity"), range(1, 6), prior=case["prior"], rng=0)
-    table, known = (
-        found.summary(),
-        np.array([case["k"][str(k)]["log_evidence"] for k in range(1, 6)]),
-    )
+    table = found.summary()
+    known = np.array([case["k"][str(k)]["log_evidence"] for k in range(1, 6)])
     np.testing.assert_allclose(table["log_evidence"], known, atol=0.17)
     np.testing.assert_allclose(table["posterior"], np.exp(known - logsumexp(known)), atol=0.04)
     assert found.reliable and table["bayes_factor"].max() == 1 and found.prior["kappa"] == 0.1
@@ -242,10 +234,8 @@ def test_collapsed_chains_visit_partitions_as_often_as_enumeration_says(shared):
 
 
 def test_tied_values_under_a_hidden_scale():
-    y, prior = (
-        np.round(np.random.default_rng(0).normal([0] * 40 + [5] * 60)),
-        {"kind": "RichardsonGreen"},
-    )
-    with pytest.raises(us.InputError, match="tied values.*Independent"):
+    y = np.round(np.random.default_rng(0).normal([0] * 40 + [5] * 60))
+    prior = {"kind": "RichardsonGreen"}
+    with pytest.raises(us.InputError, match=r"tied values.*Independent"):
         us.sample(y, 4, prior=prior, rng=0)
     assert "improper" in str(us.evidence(y, 2, prior=prior, precision=0.2, rng=0))

@@ -152,7 +152,9 @@ def test_attributes_that_netcdf_lacks_are_kept_as_json(tmp_path):
 )
 def test_damaged_files_give_draws_or_a_message(folder, target, given, tmp_path):
     shutil.copytree(DATA / "draws" / folder, tmp_path, dirs_exist_ok=True)
-    whole, rng, refused = (tmp_path / target).read_bytes(), np.random.default_rng(0), 0
+    whole = (tmp_path / target).read_bytes()
+    rng = np.random.default_rng(0)
+    refused = 0
     for trial in range(16):
         at = int(rng.integers(len(whole)) * rng.choice([0.02, 1]))
         noise = bytes(rng.choice(list(b',;"\n#x.- '), 12).tolist())

@@ -34,11 +34,10 @@ def small_model(name, prior, n=8):
 
 
 def from_prior(model, k, count, rng):
-    theta, state = (
-        np.ones((count, k, model.layout.size)),
-        np.zeros((count, len(model.belief.hidden))),
-    )
-    nothing, alpha = np.zeros((k, len(model.data.pairs))), np.full(k, model.belief.alpha)
+    theta = np.ones((count, k, model.layout.size))
+    state = np.zeros((count, len(model.belief.hidden)))
+    nothing = np.zeros((k, len(model.data.pairs)))
+    alpha = np.full(k, model.belief.alpha)
     for point, hidden in zip(theta, state, strict=True):
         draw_parameters(
             model.update, nothing, model.data.constants, model.hyper, alpha, point, hidden, rng

@@ -111,7 +111,8 @@ def test_expected_information_matches_simulation(name):
     x = None if few is None else np.tile(few, (10_000, 1))
     y, _ = mixture.simulate(400_000, x=x, rng=1)
     model = Model.of(*observe(y, mixture.family, x))
-    theta, (_, basis) = model.inward(mixture.rows)[None], mixture.layout.tangent(mixture.k)
+    theta = model.inward(mixture.rows)[None]
+    _, basis = mixture.layout.tangent(mixture.k)
     steps = model.inward_steps(basis.T.reshape(-1, *mixture.rows.shape)).reshape(basis.T.shape)
     sums = information.scores(model, model.distinct, theta)
     observed = information.observed_information(model, theta, sums)

@@ -35,7 +35,8 @@ def test_the_convention_holds_for_a_three_cycle():
     perm = np.array([[1, 2, 0]])
     values = np.array([[10.0, 20.0, 30.0]])
     labels = np.array([[1, 2, 3, 3]], np.int8)
-    moved, renamed = pm.permute(values, perm), pm.relabel_values(labels, perm, base=1)
+    moved = pm.permute(values, perm)
+    renamed = pm.relabel_values(labels, perm, base=1)
     assert moved.tolist() == [[20, 30, 10]]
     assert renamed.dtype == np.int8
     assert moved[0, renamed[0] - 1].tolist() == values[0, labels[0] - 1].tolist()
@@ -71,7 +72,8 @@ def test_quadratic_match_equals_enumeration(kind, k, d):
     rng = np.random.default_rng([k, d, len(kind)])
     perms = every(k)
     for spread in (0.1, 1.0, 10.0):
-        weight, reference = random_weight(kind, k * d, rng), rng.normal(size=(k, d))
+        weight = random_weight(kind, k * d, rng)
+        reference = rng.normal(size=(k, d))
         theta = pm.permute(reference + spread * rng.normal(size=(6, k, d)), shuffles(6, k, rng))
         match = pm.quadratic_match(theta, reference, weight, margins=True)
         plain = pm.best_match(theta, reference, weight)
@@ -97,7 +99,8 @@ def test_quadratic_match_at_large_k(k, kind):
 
 def test_a_search_that_runs_out_says_so():
     rng = np.random.default_rng(2)
-    theta, weight = rng.normal(size=(1, 25, 1)), random_weight("singular", 25, rng)
+    theta = rng.normal(size=(1, 25, 1))
+    weight = random_weight("singular", 25, rng)
     with pytest.warns(UnswitchWarning, match="not proven"):
         found = pm.best_match(theta, np.zeros((25, 1)), weight)
     assert sorted(found[0]) == list(range(25))
@@ -113,7 +116,8 @@ def test_bad_weights_are_refused(weight):
 def test_gaussian_sum_equals_enumeration(shared):
     rng = np.random.default_rng(3)
     theta, reference = rng.normal(size=(20, 5, 2)), rng.normal(size=(5, 2))
-    extra, weight = rng.normal(size=(20, shared)), random_weight("full", 10 + shared, rng) / 5
+    extra = rng.normal(size=(20, shared))
+    weight = random_weight("full", 10 + shared, rng) / 5
     sums = pm.log_gaussian_sum(theta, reference, weight, shared=extra)
     for s in range(20):
         delta = np.hstack(

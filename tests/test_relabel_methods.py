@@ -53,7 +53,8 @@ def test_every_method_sorts_out_separate_components(apart, method):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_no_method_depends_on_the_incoming_labels(close, method):
-    other, perms = close.copy(deep=True), shuffles(600, 2, np.random.default_rng(0))
+    other = close.copy(deep=True)
+    perms = shuffles(600, 2, np.random.default_rng(0))
     for name, variable in other["posterior"].data_vars.items():
         flat = variable.values.reshape(600, -1)
         flat[:] = relabel_values(flat, perms) if name == "allocation" else permute(flat, perms)
@@ -89,11 +90,9 @@ def test_an_overfitted_model_falls_back_on_the_covariance():
 
 def test_conditional_means_are_exact(close):
     model = restore_model({name: node.to_dataset() for name, node in close.children.items()})
-    prior, y, z = (
-        model.prior,
-        model.observations.y[:, 0],
-        close["posterior"]["allocation"].values[0, :1],
-    )
+    prior = model.prior
+    y = model.observations.y[:, 0]
+    z = close["posterior"]["allocation"].values[0, :1]
     found = model.outward(conditional.conditional_means(model, np.ones((1, 2, 3)), z))[0]
     for k, (weight, mean, variance) in enumerate(found):
         own = y[z[0] == k]

@@ -45,7 +45,9 @@ def test_a_variable_that_cannot_be_relabelled_is_named_and_left_alone(rng, k, re
 
 
 def test_groups_that_switch_apart_from_each_other_are_unresolved(rng):
-    groups = [switched({"mu": [0, 9] + noise(rng, 2)}, free(rng, 2))[0]["mu"] for _ in range(4)]
+    groups = [
+        switched({"mu": noise(rng, 2) + np.array([0, 9])}, free(rng, 2))[0]["mu"] for _ in range(4)
+    ]
     assert us.relabel({"mu": np.stack(groups, axis=2)}).verdict == "unresolved"
 
 
@@ -65,7 +67,7 @@ def test_weights_without_the_last_are_completed(rng):
 @pytest.mark.parametrize("slopes", [[1, -0.7], [0.4, 1.2, -0.8]])
 def test_gating_coefficients_of_two_classes_change_sign(rng, slopes):
     perms, gating = free(rng, 2), slopes + 0.15 * noise(rng, len(slopes))
-    draws = switched({"mu": [0, 9] + noise(rng, 2)}, perms)[0]
+    draws = switched({"mu": noise(rng, 2) + np.array([0, 9])}, perms)[0]
     draws["gamma"] = gating * (1 - 2 * perms[:, 0].reshape(C, N, 1))
     assert np.allclose(us.relabel(draws).draws["gamma"], gating)
 
@@ -84,7 +86,9 @@ def test_one_hot_allocations_do_not_steer_the_match(rng):
 
 
 def test_collinear_predictors_are_not_taken_for_a_mixture(rng):
-    first, effect, beta = rng.random((C, N)) < 0.6, 2 + 0.15 * noise(rng), 0.02 * noise(rng, 6)
+    first = rng.random((C, N)) < 0.6
+    effect = 2 + 0.15 * noise(rng)
+    beta = 0.02 * noise(rng, 6)
     beta[..., 0] += effect * first
     beta[..., 1] += effect * ~first
     with pytest.raises(us.AmbiguousError, match="collinear"):

@@ -35,7 +35,8 @@ def test_no_options_reach_the_oracle(files):
     assert table["r_hat"].max() == pytest.approx(truth["max_rhat_after_oracle"], abs=0.01)
     assert table["r_hat_before"].max() == pytest.approx(truth["max_rhat_before"], abs=1e-3)
 
-    posterior, oracle = result.draws["posterior"], truth["oracle"]["posterior_mean"]
+    posterior = result.draws["posterior"]
+    oracle = truth["oracle"]["posterior_mean"]
     anchor, k = next(iter(truth["oracle"]["cost"])), truth["K"]
     means = posterior[anchor].mean(("chain", "draw")).to_numpy().reshape(k, -1)
     order = assign(np.sum((np.reshape(oracle[anchor], (k, 1, -1)) - means) ** 2, axis=2)[None])[0]
@@ -60,10 +61,8 @@ def test_no_options_reach_the_oracle(files):
 
 
 def test_labels_still_point_at_their_components():
-    raw, result = (
-        open_draws(DRAWS / "jags_poisson/draws.csv").tree,
-        us.relabel(DRAWS / "jags_poisson/draws.csv"),
-    )
+    raw = open_draws(DRAWS / "jags_poisson/draws.csv").tree
+    result = us.relabel(DRAWS / "jags_poisson/draws.csv")
     rates = [
         np.take_along_axis(t["posterior"]["lambda"].values, t["posterior"]["z"].values - 1, 2)
         for t in (raw, result.draws)
@@ -113,7 +112,8 @@ def test_saved_draws_open_in_arviz_and_need_no_more_work(files, tmp_path):
 
 def test_the_container_that_came_in_comes_back():
     tree = open_draws(DRAWS / "pymc_mvn.nc").tree
-    kept, expected = tree.copy(deep=True), us.relabel(tree).draws["posterior"]["sigma"].to_numpy()
+    kept = tree.copy(deep=True)
+    expected = us.relabel(tree).draws["posterior"]["sigma"].to_numpy()
     dataset = tree["posterior"].to_dataset()
     arrays = {name: values.to_numpy() for name, values in dataset.items()}
     for container in (

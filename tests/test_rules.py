@@ -21,19 +21,16 @@ class Case:
 
     def __init__(self, name, perms=None):
         self.stored = dict(np.load(DATA / "conformance" / f"case_{name}.npz"))
-        self.y, self.z, self.best = (
-            self.stored["y"],
-            self.stored["z"],
-            int(self.stored["pivot_index"]),
-        )
+        self.y = self.stored["y"]
+        self.z = self.stored["z"]
+        self.best = int(self.stored["pivot_index"])
         self.theta = np.stack([self.stored[key] for key in ("mean", "variance", "weight")], axis=2)
-        self.k, self.reference, self.pivot = (
-            self.theta.shape[1],
-            self.theta[self.best],
-            self.z[self.best],
-        )
+        self.k = self.theta.shape[1]
+        self.reference = self.theta[self.best]
+        self.pivot = self.z[self.best]
         if perms is not None:
-            self.theta, self.z = permute(self.theta, perms), relabel_values(self.z, perms)
+            self.theta = permute(self.theta, perms)
+            self.z = relabel_values(self.z, perms)
 
     def log_terms(self, theta):
         mean, variance, weight = np.moveaxis(theta[..., None, :, :], -1, 0)
@@ -137,7 +134,8 @@ def test_iterative_rules_are_no_worse_than_r(name):
 
 
 def test_ecr_breaks_ties_by_the_partition_alone():
-    case, other = Case("overfitted"), Case("overfitted", shuffles(300, 6, np.random.default_rng(1)))
+    case = Case("overfitted")
+    other = Case("overfitted", shuffles(300, 6, np.random.default_rng(1)))
     first, second = (
         relabel_values(c.z, rules.ecr(c.z, case.pivot, k=6).permutations) for c in (case, other)
     )
@@ -167,7 +165,8 @@ def test_margins_equal_enumeration():
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_wide_components_take_the_other_cost_kernel(dtype):
     rng = np.random.default_rng(2)
-    theta, reference = rng.normal(size=(50, 4, 37)).astype(dtype), rng.normal(size=(4, 37))
+    theta = rng.normal(size=(50, 4, 37)).astype(dtype)
+    reference = rng.normal(size=(4, 37))
     costs = np.sum((theta[:, list(itertools.permutations(range(4)))] - reference) ** 2, axis=(2, 3))
     assert rules.pivot(theta, reference, distance="raw").objective == pytest.approx(
         costs.min(axis=1).sum()
@@ -190,7 +189,8 @@ def test_values_of_empty_components_do_not_steer_the_match():
 def test_probabilistic_marginals_equal_enumeration():
     case = Case("overlapping")
     found = rules.probabilistic(case.theta, case.z, case.log_terms)
-    perms, terms = np.array(list(itertools.permutations(range(4)))), case.log_terms(found.centre)
+    perms = np.array(list(itertools.permutations(range(4))))
+    terms = case.log_terms(found.centre)
     assert found.converged
     for s in range(0, 300, 30):
         logs = terms[np.arange(80), np.argsort(perms)[:, case.z[s]]].sum(axis=1)
@@ -211,7 +211,8 @@ def test_the_point_process_counts_components():
 
 
 def test_the_point_set_estimate_of_a_gaussian_posterior_is_its_mean():
-    rng, centre = np.random.default_rng(4), np.array([[0.0, 5.0], [30.0, 1.0], [60.0, 3.0]])
+    rng = np.random.default_rng(4)
+    centre = np.array([[0.0, 5.0], [30.0, 1.0], [60.0, 3.0]])
     theta = permute(centre + rng.normal(size=(4000, 3, 2)) * [1, 0.5], shuffles(4000, 3, rng))
     found = rules.point_set_estimate(theta).centre
     np.testing.assert_allclose(found[found[:, 0].argsort()], centre, atol=0.1)

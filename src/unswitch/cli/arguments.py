@@ -94,9 +94,7 @@ def _value(text: str) -> Any:
 
 
 def pairs(values: list[str] | None, default: Any = None) -> dict[str, Any] | None:
-    """name:value or name=value, repeated or comma-separated, or JSON, as a mapping. "none" is an
-    empty one.
-    """
+    """A mapping from name:value or name=value pairs, or from JSON. "none" is an empty one."""
     if not values:
         return None
     found: dict[str, Any] = {}

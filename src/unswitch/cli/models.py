@@ -124,10 +124,8 @@ def evidence(
 ) -> None:
     """Compute the evidence for each number of components."""
     with command("evidence", [data], as_json, report) as run:
-        ks, model = (
-            a.components_range(k),
-            (a.family_of(family, shared_variance, covariance), a.pairs(prior)),
-        )
+        ks = a.components_range(k)
+        model = (a.family_of(family, shared_variance, covariance), a.pairs(prior))
         options = {
             "method": method,
             "precision": precision,

@@ -1,6 +1,4 @@
-"""What every command does around its work: check the outputs first, then print, report, or fail
-with one message.
-"""
+"""What every command does around its work: check the outputs, then print, report or fail."""
 
 from __future__ import annotations
 
@@ -26,9 +24,7 @@ def say(message: object) -> None:
 
 
 def as_options(message: str) -> str:
-    """A message's Python arguments, such as components={'mu': 0}, in the command
-    line's spelling.
-    """
+    """A message's Python arguments, such as components={'mu': 0}, as command line options."""
 
     def spelled(found: re.Match[str]) -> str:
         entries = re.findall(r"'([^']+)'(?:: (\([^)]*\)|-?\d+))?", found[2])

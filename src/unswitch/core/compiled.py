@@ -46,9 +46,7 @@ def kernel(function: F) -> F:
 
 
 def lean(function: F) -> F:
-    """A kernel that makes no array, and so needs no reference counts, which dominate
-    short calls.
-    """
+    """A kernel that makes no array, and so skips the reference counts that dominate short calls."""
     return cast(F, _compile(numba.njit, function, nogil=True, _nrt=False))
 
 

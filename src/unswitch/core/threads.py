@@ -42,9 +42,7 @@ if hasattr(os, "register_at_fork"):
 
 
 class _OneBlasThread(contextlib.ContextDecorator):
-    """Holds BLAS to one thread while any call is inside. Its own threads change the last digits of
-    a sum.
-    """
+    """Holds BLAS to one thread while any call is inside: its threads change a sum's last digits."""
 
     def __init__(self) -> None:
         self.lock, self.depth = threading.Lock(), 0

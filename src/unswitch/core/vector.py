@@ -49,9 +49,7 @@ def log(x: float) -> float:
 
 @inline
 def copy_into(target: Array, source: Array) -> None:
-    """target[:] = source for small matrices, which Numba's own assignment is slow to compile and
-    run.
-    """
+    """target[:] = source for small matrices. Numba's own assignment is slow to compile and run."""
     for i in range(target.shape[0]):
         for j in range(target.shape[1]):
             target[i, j] = source[i, j]
@@ -84,11 +82,9 @@ def add_inner_products(a: Array, b: Array, width: int, out: Array) -> None:
     for r0 in range(0, rows, 2):
         r1 = min(r0 + 1, rows - 1)
         for c0 in range(0, columns, 4):
-            c1, c2, c3 = (
-                min(c0 + 1, columns - 1),
-                min(c0 + 2, columns - 1),
-                min(c0 + 3, columns - 1),
-            )
+            c1 = min(c0 + 1, columns - 1)
+            c2 = min(c0 + 2, columns - 1)
+            c3 = min(c0 + 3, columns - 1)
             s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = 0.0
             for i in range(width):
                 u, v = a[r0, i], a[r1, i]

@@ -114,7 +114,8 @@ def build_tree(chains: list[Chain], notes: list[str]) -> xr.DataTree:
                 f"({listing(sorted(differing))}). Give the chains of one run only."
             )
     shortest = min(chains, key=lambda chain: len(chain.draws))
-    length, longest = len(shortest.draws), max(len(chain.draws) for chain in chains)
+    length = len(shortest.draws)
+    longest = max(len(chain.draws) for chain in chains)
     if length == 0 or 2 * length < longest:
         raise InputError(
             f"{shortest.source} has {length} draws after warm-up"
@@ -139,9 +140,7 @@ def build_tree(chains: list[Chain], notes: list[str]) -> xr.DataTree:
 
 
 def flatten(datasets: Mapping[str, xr.Dataset]) -> pd.DataFrame:
-    """A row for each draw. The statistics of the sampler and the relabelling end in two
-    underscores.
-    """
+    """A row for each draw. The names of statistics end in two underscores."""
     posterior = datasets["posterior"]
     chain, draw = np.meshgrid(posterior["chain"], posterior["draw"], indexing="ij")
     blocks = [pd.DataFrame({"chain": chain.ravel(), "draw": draw.ravel()})]

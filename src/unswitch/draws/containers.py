@@ -35,9 +35,7 @@ class Variable:
     rows: Array | None = None  # which of the posterior's draws these are, if not all in order
 
     def finite_at(self, rows: Array) -> tuple[Array, Array]:
-        """The values in those of the posterior's draws `rows` where all are finite, and a mask of
-        those.
-        """
+        """The values in those of the draws `rows` where all are finite, and a mask of those."""
         own = rows
         if self.rows is not None:
             positions = np.full(max(self.rows.max(), rows.max()) + 1, -1)

@@ -16,8 +16,9 @@ LEAST_DRAWS = 4
 
 
 def half_chain_moments(values: Array, chains: int) -> Array:
-    """(5, chain, half, M) for values (S, M): means and variances of u and |u|, and u's
-    autocovariance.
+    """(5, chain, half, M) for values (S, M).
+
+    The five are the means and variances of u and |u|, and u's autocovariance.
 
     u = (x − median) / (spread + |x − median|) is bounded like a rank, and needs no sort.
     """
@@ -35,7 +36,8 @@ def half_chain_moments(values: Array, chains: int) -> Array:
         size = np.abs(flat)
         size += np.maximum(high - low, 1e-300)[:, None]
         flat /= size
-        mean, folded = x.mean(axis=3), np.abs(flat, out=size).reshape(x.shape).mean(axis=3)
+        mean = x.mean(axis=3)
+        folded = np.abs(flat, out=size).reshape(x.shape).mean(axis=3)
         square = np.einsum("...i,...i", x, x) / half
         lagged = np.einsum("...i,...i", x[..., 1:], x[..., :-1]) / (half - 1)
         spreads = (
@@ -54,7 +56,8 @@ def rhat(moments: Array) -> Array:
     Its square is the usual one's plus 1/n, for halves of n draws, so that it is never below 1.
     """
     halves = moments.reshape(5, -1, moments.shape[-1])
-    between, within = halves[:2].var(axis=1, ddof=1), halves[2:4].mean(axis=1)
+    between = halves[:2].var(axis=1, ddof=1)
+    within = halves[2:4].mean(axis=1)
     return np.asarray(np.sqrt(1 + (between / (np.maximum(within, 0) + 1e-12)).max(axis=0)))
 
 
@@ -65,9 +68,8 @@ def disagreeing(moments: Array, length: int, tests: int) -> Array:
     autocorrelation. Chains so short that independent draws would pass 1.1 get that higher limit.
     """
     freedom, tail = 2 * moments.shape[1] - 1, math.log(200 * tests)
-    chance = (1 + 2 * math.sqrt(tail / freedom) + 2 * tail / freedom) / (
-        length // 2
-    )  # Laurent and Massart
+    # Laurent and Massart's bound on the tail of a chi-square.
+    chance = (1 + 2 * math.sqrt(tail / freedom) + 2 * tail / freedom) / (length // 2)
     correlation = np.clip(
         moments[4].sum(axis=(0, 1)) / (moments[2].sum(axis=(0, 1)) + 1e-12), 0, 0.99
     )

@@ -82,7 +82,8 @@ def table_chains(table: pd.DataFrame, name: str, label: int = 1) -> list[Chain]:
         draws, iterations = table.iloc[rows].drop(columns=chain_columns + counters), None
         if steps is not None:
             order = steps[rows].argsort(kind="stable")
-            draws, iterations = draws.iloc[order], table[counters[0]].to_numpy()[rows][order]
+            draws = draws.iloc[order]
+            iterations = table[counters[0]].to_numpy()[rows][order]
             if (repeats := iterations[1:] == iterations[:-1]).any():
                 raise InputError(
                     f"{source} has iteration {iterations[1:][repeats][0]} twice. "

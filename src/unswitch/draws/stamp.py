@@ -36,7 +36,9 @@ def read_stamp(attrs: Mapping[Any, Any]) -> dict[str, Any]:
         return {}
     try:
         record = json.loads(attrs["unswitch"])
-        version, _, _ = int(record["format"]), dict(record["components"]), dict(record["labels"])
+        version = int(record["format"])
+        _ = dict(record["components"])
+        _ = dict(record["labels"])
     except (TypeError, ValueError, KeyError):
         raise InputError("The posterior's attribute 'unswitch' is damaged. Delete it.") from None
     if version > FORMAT:

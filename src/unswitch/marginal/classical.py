@@ -129,16 +129,15 @@ class BestAllocation(_FixedProposal):
 
 
 class PrunedDual(_FixedProposal):
-    """Dual importance sampling with only the permutations that matter on pilot draws, after
-    relabelling.
-    """
+    """Dual importance sampling with only the permutations that matter on relabelled pilot draws."""
 
     name = "pruned_dual"
 
     def _rebuild(self) -> None:
         super()._rebuild()
         whole, k = _aligned(self.proposal), self.k
-        pilot, shares = whole.draw(FIRST_DRAWS // 10, self.rng)[0], np.zeros((k, k))
+        pilot = whole.draw(FIRST_DRAWS // 10, self.rng)[0]
+        shares = np.zeros((k, k))
         for theta in pilot:
             logs, rest = whole.terms(theta[None])
             permanents(logs[0, :1])  # refuses at once what could not be summed

@@ -107,7 +107,9 @@ def _sweeps(
 ) -> None:
     """In each sweep, try to split or merge, and draw every row's component again."""
     k, width = stats.shape
-    own, names, scratch = np.empty(k), np.empty(k, np.int8), move_space(data, k, size)
+    own = np.empty(k)
+    names = np.empty(k, np.int8)
+    scratch = move_space(data, k, size)
     space = own, np.empty(k), np.empty(k), np.empty(width)
     for _ in range(sweeps):
         filled = compact(stats, z, names)
@@ -142,7 +144,8 @@ def collapsed_chains(
     """A chain from each of `theta`, with its statistics and a draw of theta given them."""
     k, size = theta.shape[1:]
     first = run_chains(model, theta, rng, draws=1, statistics=True, allocations=True)
-    kept, streams = Chains(*(np.repeat(v, draws, axis=1) for v in first)), rng.spawn(len(theta))
+    kept = Chains(*(np.repeat(v, draws, axis=1) for v in first))
+    streams = rng.spawn(len(theta))
     log_counts = gammaln(k + 1) - gammaln(np.arange(k + 1, 0, -1))
     functions = model.natural, model.update, model.marginal, model.data
     prior = model.hyper, model.belief.alpha, bool(model.layout.shared.any()), log_counts

@@ -57,15 +57,14 @@ def widen(se: float, count: int) -> float:
 
 
 def bridge(at_proposals: Array, at_posterior: Array) -> tuple[float, float]:
-    """Meng and Wong's estimate from log(π* / q) at independent proposals and at chains (chain,
-    draw).
-    """
+    """Meng and Wong's estimate from log(π* / q) at independent proposals and at (chain, draw)."""
     share = at_posterior.size / (at_posterior.size + at_proposals.size)
     value = float(np.median(at_posterior))
     for _ in range(1000):
         up = at_proposals - np.logaddexp(at_proposals + math.log(share), value + math.log1p(-share))
         down = -np.logaddexp(at_posterior + math.log(share), value + math.log1p(-share))
-        top, bottom = log_mean(up), log_mean(logsumexp(down, axis=1) - math.log(down.shape[1]))
+        top = log_mean(up)
+        bottom = log_mean(logsumexp(down, axis=1) - math.log(down.shape[1]))
         value, before = top[0] - bottom[0], value
         if not abs(value - before) > 1e-9:
             break

@@ -1,6 +1,4 @@
-"""The exact evidence under a conjugate prior: for one component, or by summing over
-set partitions.
-"""
+"""The exact evidence under a conjugate prior: for one component, or by a sum over partitions."""
 
 from __future__ import annotations
 
@@ -26,9 +24,7 @@ def is_exact(model: Model, k: int) -> bool:
 
 @kernel
 def _add_block(blocks: Array, before: Array) -> Array:
-    """For each subset, the log sum over partitions with one more block: that of its
-    lowest member.
-    """
+    """For each subset, the log sum over partitions with one more block: its lowest member's."""
     after = np.full(len(blocks), -np.inf)
     for subset in range(1, len(blocks)):
         lowest = subset & -subset

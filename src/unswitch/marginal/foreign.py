@@ -9,14 +9,11 @@ first take some Metropolis-Hastings steps under the proposal, which repairs thos
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import logsumexp, softmax
 
 from unswitch.core import threads
 from unswitch.core.errors import (
@@ -32,6 +29,7 @@ from unswitch.core.errors import (
 from unswitch.core.progress import progress_bar
 from unswitch.draws.containers import load
 from unswitch.marginal.estimate import Estimate, bridge, log_mean
+from unswitch.marginal.gaussian_proposal import Gaussians, modes_near, relabelled
 from unswitch.marginal.pymc_model import is_pymc_model, model_density
 from unswitch.marginal.result import Evidence
 from unswitch.marginal.symmetry import (
@@ -43,13 +41,8 @@ from unswitch.marginal.symmetry import (
     symmetric_axes,
     used_variables,
 )
-from unswitch.mixtures.estimation import fit
-from unswitch.mixtures.layout import positive_definite
-from unswitch.permutations.algebra import permute_leading
-from unswitch.permutations.quadratic import log_gaussian_sum
 from unswitch.relabelling.stated import component_terms
 from unswitch.relabelling.terms import Structure, is_whole, require_finite
-from unswitch.rules.least_squares import bayes
 from unswitch.rules.loop import spread_rows
 from unswitch.samplers.transforms import constrain_all, unconstrain
 from unswitch.samplers.weights import weight_problem
@@ -57,137 +50,8 @@ from unswitch.samplers.weights import weight_problem
 MAX_SIZE = 100
 _POPULATION = 3000
 _ROUNDS = 24
-_SEARCH_BUDGET = 40_000  # evaluations of the log density
 _BATCHES = 20
 _MAX_DRAWS = 200_000
-
-
-@dataclass(frozen=True)
-class _Gaussians:
-    """A mixture on packed vectors, whose density is averaged over the permutations of their
-    components.
-    """
-
-    layout: Packing
-    weights: Array
-    means: Array
-    covariances: Array
-
-    @classmethod
-    def fitted(cls, layout: Packing, points: Array, rng: np.random.Generator) -> _Gaussians:
-        """To relabelled points, with two wide parts for the tails and for modes that no chain
-        reached.
-        """
-        size = points.shape[1]
-        mean, covariance = points.mean(axis=0), np.atleast_2d(np.cov(points.T))
-        weights, means, covariances = np.ones(1), mean[None], covariance[None]
-        if (count := min(len(points) // (4 * size * (size + 3)), 6)) > 1:
-            found = fit(
-                points, count, "mvnormal", starts=2, tolerance=1e-4, max_steps=60, rng=rng
-            ).mixture
-            shrink = size / (size + found.weight * len(points))[:, None, None]
-            weights, means = np.sqrt(found.weight), found.mean
-            covariances = (1 - shrink) * found.covariance + 0.2 * shrink * covariance
-        wide = [
-            covariance * (1 + 3 / math.sqrt(size)),
-            np.diag(np.diag(covariance)) * (1 + 10 / math.sqrt(size)),
-        ]
-        weights = np.append(0.8 * weights / weights.sum(), [0.1, 0.1])
-        return cls(
-            layout, weights, np.vstack([means, mean, mean]), np.concatenate([covariances, wide])
-        )
-
-    def joined(self, other: _Gaussians, share: float) -> _Gaussians:
-        weights = np.append((1 - share) * self.weights, share * other.weights)
-        return _Gaussians(
-            self.layout,
-            weights,
-            np.vstack([self.means, other.means]),
-            np.concatenate([self.covariances, other.covariances]),
-        )
-
-    def draw(self, count: int, rng: np.random.Generator) -> Array:
-        parts, noise = (
-            rng.choice(len(self.weights), count, p=self.weights),
-            rng.normal(size=(count, self.means.shape[1])),
-        )
-        for g, root in enumerate(np.linalg.cholesky(self.covariances)):
-            noise[parts == g] = self.means[g] + noise[parts == g] @ root.T
-        return noise
-
-    def log_density(self, points: Array) -> Array:
-        k, size, terms = self.layout.k, self.layout.k * self.layout.d, []
-        if size == 0:  # no components: all the numbers make one
-            size = points.shape[1]
-        for weight, mean, covariance in zip(
-            self.weights, self.means, self.covariances, strict=True
-        ):
-            sums = log_gaussian_sum(
-                points[:, :size].reshape(len(points), k, -1),
-                mean[:size].reshape(k, -1),
-                np.linalg.inv(covariance),
-                shared=points[:, size:] - mean[size:],
-                tolerance=1e-4,
-            )
-            terms.append(
-                sums + math.log(weight) - 0.5 * np.linalg.slogdet(2 * math.pi * covariance)[1]
-            )
-        return np.asarray(logsumexp(terms, axis=0) - math.lgamma(k + 1))
-
-
-def _relabelled(layout: Packing, points: Array) -> Array:
-    if layout.k == 1:
-        return points
-    blocks = points[:, : layout.k * layout.d].reshape(len(points), layout.k, layout.d)
-    return permute_leading(points, bayes(blocks).permutations, layout.d)
-
-
-def _modes(
-    layout: Packing, points: Array, evaluate: Callable[[Array], Array], rng: np.random.Generator
-) -> _Gaussians | None:
-    """Gaussians at the highest modes that climbs reach, from draws with some components thrown
-    elsewhere.
-    """
-    size, k, d = points.shape[1], layout.k, layout.d
-    pooled = points[:, : k * d].reshape(len(points) * k, d)
-    units = np.append(np.tile(pooled.std(axis=0), k), points[:, k * d :].std(axis=0))
-    steps, spent = np.vstack([np.zeros(size), 1e-6 * np.eye(size)]), 0
-    found: list[tuple[float, Array, Array]] = []
-
-    def descent(scaled: Array) -> tuple[float, Array]:
-        values = -np.maximum(evaluate((scaled + steps) * units), -1e100)
-        return values[0], (values[1:] - values[0]) / 1e-6
-
-    while spent < _SEARCH_BUDGET and k > 1:
-        start = points[rng.integers(len(points))].copy()
-        thrown = np.repeat(rng.random(k) < 0.7, d)
-        start[: k * d][thrown] = (
-            pooled[rng.integers(len(pooled), size=(k, d)), range(d)].ravel()
-            + 0.5 * units[: k * d] * rng.normal(size=k * d)
-        )[thrown]
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # a failed line search only ends that climb
-            end = minimize(
-                descent,
-                start / units,
-                jac=True,
-                method="BFGS",
-                options={"gtol": 0.02, "maxiter": 20 + 5 * size},
-            )
-        spent += end.nfev * (size + 1)
-        covariance = (end.hess_inv + end.hess_inv.T) * np.outer(units, units)  # twice Laplace's
-        if (
-            end.fun < 1e99
-            and positive_definite(covariance)
-            and all(abs(end.fun - other[0]) > 0.02 for other in found)
-        ):
-            found.append((end.fun, end.x * units, covariance))
-    if not found:
-        return None
-    depths, means, covariances = map(
-        np.array, zip(*sorted(found, key=lambda mode: mode[0])[:8], strict=True)
-    )
-    return _Gaussians(layout, softmax(-depths / 4), means, covariances)
 
 
 def _estimate(
@@ -198,9 +62,7 @@ def _estimate(
     rng: np.random.Generator,
     progress: bool | None,
 ) -> list[Estimate]:
-    """The bridge estimate, and plain importance sampling as its check. `points` are
-    in chain order.
-    """
+    """The bridge estimate, and importance sampling as its check. `points` are in chain order."""
 
     def evaluate(u: Array) -> Array:
         x, jacobians = constrain_all(u, layout.where)
@@ -218,17 +80,16 @@ def _estimate(
             "the density that they came from."
         )
     # Alternate batches of each chain fit the proposal; the others are held out for the bridge.
-    trains, before = np.arange(len(points)) * 2 * _BATCHES // len(points) % 2 == 0, logs.copy()
+    trains = np.arange(len(points)) * 2 * _BATCHES // len(points) % 2 == 0
+    before = logs.copy()
     with progress_bar("Evidence", _ROUNDS, progress) as advance:
-        modes = _modes(layout, points[trains], evaluate, rng)
+        modes = modes_near(layout, points[trains], evaluate, rng)
         neglected = points[:0]
         for step in range(_ROUNDS):
             if step % 3 == 0:
-                proposal = _Gaussians.fitted(
+                proposal = Gaussians.fitted(
                     layout,
-                    _relabelled(
-                        layout, np.vstack([points[trains], neglected[-_POPULATION // 2 :]])
-                    ),
+                    relabelled(layout, np.vstack([points[trains], neglected[-_POPULATION // 2 :]])),
                     rng,
                 )
                 proposal = proposal if modes is None else proposal.joined(modes, 0.2)
@@ -238,15 +99,14 @@ def _estimate(
             # The next fit also sees the places that this proposal most neglected.
             neglected = np.vstack([neglected, new[np.argsort(at_new - new_logs)[: len(new) // 30]]])
             moves = np.log(rng.random(len(points))) < (new_logs - at_new) - (logs - at_points)
-            points[moves], logs[moves], at_points[moves] = (
-                new[moves],
-                new_logs[moves],
-                at_new[moves],
-            )
+            points[moves] = new[moves]
+            logs[moves] = new_logs[moves]
+            at_points[moves] = at_new[moves]
             advance(1)
 
     held = (logs - at_points)[~trains]
-    held, weights = held[: len(held) // _BATCHES * _BATCHES].reshape(_BATCHES, -1), np.empty(0)
+    held = held[: len(held) // _BATCHES * _BATCHES].reshape(_BATCHES, -1)
+    weights = np.empty(0)
     while True:
         new = proposal.draw(max(len(weights), 10 * _POPULATION), rng)
         weights = np.append(weights, evaluate(new) - proposal.log_density(new))

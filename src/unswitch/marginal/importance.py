@@ -41,9 +41,7 @@ def _with_empty(theta: Array, k: int) -> Array:
 
 
 class Dual(Estimator):
-    """Chains stay in the mode where they start, so the proposal's own weights then
-    share them out.
-    """
+    """Chains stay in the mode where they start, so the proposal's weights share them out."""
 
     name = "dual"
     theta: Array  # the importance draws, their hidden states and their log weights
@@ -59,9 +57,7 @@ class Dual(Estimator):
         *,
         every_mode: bool = True,
     ) -> None:
-        """Each of `fewer` has too few components, and starts a chain in which the
-        rest are empty.
-        """
+        """Each of `fewer` has too few components, and starts a chain with the rest empty."""
         self.model, self.k, self.rng = model, k, rng
         self.found = found = search(model, k, rng, every_mode=every_mode)
         modes = found.leading(MARGIN)[: _MAX_MODES if every_mode else CHAINS]
@@ -70,7 +66,8 @@ class Dual(Estimator):
         starts = np.array([*found.theta[modes], *found.theta[others], *padded])
         self.chains = max(CHAINS, len(modes))
         self.searched = Proposal.of(model, self._chains(starts, None, 4))
-        self.proposal, self.states = self.searched.defended(), max(FIRST_STATES, 2 * self.chains)
+        self.proposal = self.searched.defended()
+        self.states = max(FIRST_STATES, 2 * self.chains)
         self._sample(FIRST_DRAWS // 3, afresh=True)
         self._rebuild()
         self._sample(FIRST_DRAWS, afresh=True)

@@ -148,9 +148,7 @@ def largest_fall(k: int, alpha: float, n: int) -> float:
 
 
 def check_neighbours(table: dict[int, Evidence], alpha: float, n: int) -> dict[int, Evidence]:
-    """The table, with any K that falls further from a smaller one than is possible marked
-    unreliable.
-    """
+    """The table, with any K marked unreliable that falls impossibly far from a smaller one."""
     checked = dict(table)
     for smaller, k in itertools.pairwise(table):
         before, now = table[smaller].estimate, table[k].estimate
@@ -198,10 +196,8 @@ def choose_k(
     )
     if not ks:
         raise InputError("k is empty. Give numbers of components, such as range(1, 9).")
-    solver, method = (
-        _solver(model, ks, Limits(precision, budget, time_limit), rng),
-        _method(method, model, ks),
-    )
+    solver = _solver(model, ks, Limits(precision, budget, time_limit), rng)
+    method = _method(method, model, ks)
     factors = {"narrower": 1 / WIDENING, "wider": WIDENING} if sensitivity and len(ks) > 1 else {}
     priors = {name: p for name, factor in factors.items() if (p := model.belief.widened(factor))}
     table, alternatives = {}, {}
@@ -254,8 +250,6 @@ def gibbs_proposal(
     rng: Seed = None,
     **reading: Any,
 ) -> GibbsProposal:
-    """A proposal and a target for `block_imh`, for a built-in mixture. The arguments are those of
-    `evidence`.
-    """
+    """A built-in mixture's proposal and target for `block_imh`. It takes `evidence`'s arguments."""
     model = Model.from_input(y, family, **reading).with_prior(prior)
     return GibbsProposal(Dual(model, model.check_k(k), generator(rng)).proposal)

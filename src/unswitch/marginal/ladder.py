@@ -54,12 +54,12 @@ def _walk(
     chances[t, K] is the probability of K given t.
     """
     most, size = len(theta), len(data.pairs)
-    space, eta, stats = block_space(data, most), np.empty((most, size)), np.empty((most, size))
-    scratch, z, names = (
-        move_space(data, most, theta.shape[1]),
-        np.empty(data.rows * moves, np.int8),
-        np.empty(most, np.int8),
-    )
+    space = block_space(data, most)
+    eta = np.empty((most, size))
+    stats = np.empty((most, size))
+    scratch = move_space(data, most, theta.shape[1])
+    z = np.empty(data.rows * moves, np.int8)
+    names = np.empty(most, np.int8)
     for _ in range(sweeps):
         coefficients(natural, theta[:k], data.constants, eta[:k])
         allocate(data, eta[:k], data.rows, stats[:k], z, rng, space)
@@ -90,17 +90,16 @@ def _walk(
 
 
 class Ladder(Estimator):
-    """Serves every K from the anchor's to `most`. A bonus on each K evens out the
-    time spent there.
-    """
+    """Serves every K from the anchor's to `most`. A bonus on each K evens out the time there."""
 
     def __init__(self, anchor: Dual | Bridge, most: int, rng: np.random.Generator) -> None:
         model, least = anchor.model, anchor.k
         self.anchor, self.model, self.most, self.streams = anchor, model, most, rng.spawn(CHAINS)
-        ks, t, alpha = np.arange(least, most + 1), np.arange(most + 1)[:, None], model.belief.alpha
-        self.ways = np.full(
-            (most + 1, most + 1), -np.inf
-        )  # the log prior of a partition with t clusters, given K
+        ks = np.arange(least, most + 1)
+        t = np.arange(most + 1)[:, None]
+        alpha = model.belief.alpha
+        # The log prior of a partition with t clusters, given K.
+        self.ways = np.full((most + 1, most + 1), -np.inf)
         self.ways[:, least:] = (
             gammaln(ks + 1)
             - gammaln(np.maximum(ks - t + 1, 0))
@@ -109,15 +108,14 @@ class Ladder(Estimator):
         )
         self.bonus = np.zeros(most + 1)
         low = anchor.posterior(1, CHAINS)
-        self.theta, self.state = np.ones((CHAINS, most, model.layout.size)), low.state[:, 0]
+        self.theta = np.ones((CHAINS, most, model.layout.size))
+        self.state = low.state[:, 0]
         self.theta[:, :least], self.ks = low.theta[:, 0], np.full(CHAINS, least)
         # Half start at the top, so that slow mixing shows in the error. Wide components would stay
         # there even when that has no weight.
         if model.layout.size <= _NARROW:
-            self.theta[1::2], self.ks[1::2] = (
-                explore(model, most, CHAINS // 2, rng, max_steps=20).theta,
-                most,
-            )
+            self.theta[1::2] = explore(model, most, CHAINS // 2, rng, max_steps=20).theta
+            self.ks[1::2] = most
         for _ in range(_TUNING_ROUNDS):
             self._run(_SWEEPS // 12, afresh=True)
             self._tune()
@@ -174,10 +172,9 @@ class Ladder(Estimator):
         )
 
     def extend(self, share: float = 1.0) -> None:
-        """Run on, or extend the anchor if that is the larger error. While time is shared badly,
-        retune.
-        """
-        anchor, se = self.anchor.estimate(self.anchor.k), self._ratio(self.most)[1]
+        """Run on, or extend the anchor if its error is larger. Retune while time is uneven."""
+        anchor = self.anchor.estimate(self.anchor.k)
+        se = self._ratio(self.most)[1]
         unsettled = self._evenness().min() < 0.2 or se > 0.25
         if anchor.problem or (anchor.se > se and not unsettled):
             before = self.anchor.work
@@ -189,7 +186,8 @@ class Ladder(Estimator):
         self._run(math.ceil(self.visits[0].sum() * (2 if unsettled else share)), afresh=unsettled)
 
     def estimate(self, k: int) -> Estimate:
-        anchor, (ratio, se) = self.anchor.estimate(self.anchor.k), self._ratio(k)
+        anchor = self.anchor.estimate(self.anchor.k)
+        ratio, se = self._ratio(k)
         problem = anchor.problem and f"at K={self.anchor.k}, {anchor.problem}"
         if not se < 0.27 or self._evenness()[[0, k - self.anchor.k]].min() < 0.05:
             problem = f"its chains seldom move between K={self.anchor.k} and K={k}"

@@ -47,9 +47,7 @@ class Cloud(NamedTuple):
 
 @lean
 def _partial_terms(data: Data, eta: Array, theta: Array, position: float, terms: Array) -> float:
-    """Fill each component's share of the partly added observation, and return the log
-    of their sum.
-    """
+    """Fill each component's share of the partly added observation, and return their log sum."""
     row, power = int(position), position - int(position)
     if power == 0:
         return 0.0
@@ -87,11 +85,9 @@ def _stage(
     Every state that it visits is weighed. The gain is their mean, and one is kept in proportion.
     """
     count, k, size = cloud.theta.shape
-    space, eta, stats = (
-        block_space(data, k),
-        np.empty((k, len(data.pairs))),
-        np.empty((k, len(data.pairs))),
-    )
+    space = block_space(data, k)
+    eta = np.empty((k, len(data.pairs)))
+    stats = np.empty((k, len(data.pairs)))
     theta, state = np.empty((k, size)), np.empty(cloud.state.shape[1])
     terms, counts, nothing = np.empty(k), np.empty(k), np.empty(0, np.int8)
     row, power = int(start), start - int(start)
@@ -134,7 +130,8 @@ def balanced_order(features: Array, rng: np.random.Generator) -> Array:
     order = rng.permutation(n)
     for level in range(min(int(math.log2(n)) + 1, 12) if len(features) > 1 else 1):
         cells = np.arange(n) * 2**level // n
-        firsts, values = np.flatnonzero(np.diff(cells, prepend=-1)), features[:, order]
+        firsts = np.flatnonzero(np.diff(cells, prepend=-1))
+        values = features[:, order]
         sizes = np.diff(firsts, append=n)
         spreads = (
             np.add.reduceat(values**2, firsts, 1) - np.add.reduceat(values, firsts, 1) ** 2 / sizes
@@ -256,12 +253,12 @@ class Sequential(Estimator):
         self.work += runs * self.size * self.particle_work
 
     def extend(self, share: float = 1.0) -> None:
-        """More runs; or larger ones afresh, while they differ too much for their mean to be near
-        normal.
-        """
+        """More runs; or larger ones afresh, while they differ too much for a normal mean."""
         runs = len(self.values)
         if not self.values.std() < 0.45:
-            self.size, self.values, runs = self.size * 3 * runs // RUNS, np.empty(0), RUNS
+            self.size = self.size * 3 * runs // RUNS
+            self.values = np.empty(0)
+            runs = RUNS
         self._run(runs if not len(self.values) else 2 * math.ceil(share * runs / 2))
 
     def estimate(self, k: int) -> Estimate:

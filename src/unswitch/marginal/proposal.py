@@ -52,9 +52,7 @@ def diagonals(logs: Array) -> Array:
 
 @dataclass(frozen=True)
 class Proposal:
-    """J states: statistics (J, K, P), the theta and hidden state beside them, and how permutations
-    are summed.
-    """
+    """J states: statistics (J, K, P), their theta and hidden state, and how to sum permutations."""
 
     model: Model
     stats: Array
@@ -133,9 +131,7 @@ class Proposal:
         return total
 
     def terms(self, theta: Array) -> tuple[Array, Array]:
-        """For theta (S, K, 1 + D): the log entries (S, J, K, K), and what multiplies each permanent
-        (S, J).
-        """
+        """For theta (S, K, 1 + D): log entries (S, J, K, K), and each permanent's factor (S, J)."""
         model, (states, k, size) = self.model, self.stats.shape
         if model.belief.conjugate:
             logs = self.stats.reshape(-1, size) @ model.coefficients(theta).swapaxes(1, 2)

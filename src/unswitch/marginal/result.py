@@ -144,9 +144,7 @@ class Choice(Result):
         return dict(self.settings()["prior"])
 
     def summary(self) -> pd.DataFrame:
-        """Log evidence, its standard error, the Bayes factor against the best K, and the posterior
-        of K.
-        """
+        """Log evidence, its standard error, Bayes factors against the best, and K's posterior."""
         rows = {k: (e.log_evidence, e.se, e.reliable) for k, e in self.evidence.items()}
         table = pd.DataFrame(
             list(rows.values()), pd.Index(rows, name="k"), ["log_evidence", "se", "reliable"]
@@ -156,8 +154,7 @@ class Choice(Result):
         return table
 
     def sensitivity(self) -> pd.DataFrame:
-        """The posterior of K when the prior variance of where components lie is divided or
-        multiplied by four.
+        """The posterior of K with a quarter, and four times, the prior variance of locations.
 
         These evidences are good to about 0.15. A column is NaN if any of them is unsound.
         """
@@ -215,10 +212,8 @@ class Choice(Result):
         """The evidence by K with error bars, and the posterior of K."""
         from unswitch.plots.estimates import evidence_by_k
 
-        table, posteriors = (
-            self.summary(),
-            {str(name): v.to_numpy() for name, v in self.sensitivity().items()},
-        )
+        table = self.summary()
+        posteriors = {str(name): v.to_numpy() for name, v in self.sensitivity().items()}
         return evidence_by_k(
             table.index.to_numpy(),
             table["log_evidence"].to_numpy(),

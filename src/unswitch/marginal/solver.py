@@ -39,9 +39,7 @@ _MOST_STAGES = 300  # with more, the sequential estimator is slow and seldom sou
 
 @dataclass(frozen=True)
 class Limits:
-    """The standard error to reach; and the nominal seconds of work, and real seconds,
-    for each K.
-    """
+    """The standard error to reach, and the nominal and real seconds allowed for each K."""
 
     precision: float
     budget: float
@@ -50,9 +48,7 @@ class Limits:
 
 @dataclass(frozen=True)
 class Answer:
-    """An estimate, whose `problem` is None only if it passed every check, and all that went into
-    it.
-    """
+    """An estimate, whose `problem` is None only if it passed every check, and its parts."""
 
     estimate: Estimate
     parts: list[Estimate]
@@ -83,10 +79,8 @@ def agreeing(parts: list[Estimate]) -> list[Estimate]:
 
 def combined(parts: list[Estimate]) -> Estimate:
     """The precision-weighted mean, with a wider error if the parts are somewhat apart."""
-    values, weights = (
-        np.array([p.value for p in parts]),
-        np.array([max(p.se, 1e-9) ** -2 for p in parts]),
-    )
+    values = np.array([p.value for p in parts])
+    weights = np.array([max(p.se, 1e-9) ** -2 for p in parts])
     value = float(weights @ values / weights.sum())
     scatter = math.sqrt(weights @ (values - value) ** 2 / max(len(parts) - 1, 1))
     return Estimate(
@@ -134,9 +128,7 @@ class Solver:
         return [theta for mass, theta in self.modes[: k - 1] if mass > heaviest - MARGIN] * 4
 
     def _fresh(self, k: int, purpose: int) -> Dual | Bridge:
-        """An estimator on a search of its own. Importance weights miss most of a
-        rugged posterior.
-        """
+        """An estimator on a fresh search. Importance weights miss most of a rugged posterior."""
         kind = Bridge if is_rugged(self.model, k) else Dual
         return kind(self.model, k, self.rng(purpose, k), self._fewer(k))
 
@@ -183,10 +175,8 @@ class Solver:
         """One estimator's answer to about 0.15, with its own diagnostics but no second opinion."""
         if is_exact(self.model, k):
             return self.exact.estimate(k)
-        found, limits = (
-            Estimate("none", math.nan, math.nan, "no estimator applies"),
-            replace(self.limits, precision=0.15, budget=self.limits.budget / 20),
-        )
+        found = Estimate("none", math.nan, math.nan, "no estimator applies")
+        limits = replace(self.limits, precision=0.15, budget=self.limits.budget / 20)
         for estimator in self._estimators(k):
             if (found := refine(estimator, k, limits)).problem is None:
                 break
@@ -195,7 +185,9 @@ class Solver:
     def solve(self, k: int) -> Answer:
         if is_exact(self.model, k):
             return Answer(exact := self.exact.estimate(k), [exact])
-        limits, began, waiting = self.limits, time.monotonic(), self._estimators(k)
+        limits = self.limits
+        began = time.monotonic()
+        waiting = self._estimators(k)
         shared = 0.0 if self.ladder is None else self.ladder.work
         estimators = list(itertools.islice(waiting, 2))
         if not estimators:
@@ -205,10 +197,8 @@ class Solver:
             )
         for attempt in itertools.count(1):
             parts = [estimator.estimate(k) for estimator in estimators]
-            chosen, work = (
-                agreeing(parts),
-                sum(e.work for e in estimators) - shared * (self.ladder in estimators),
-            )
+            chosen = agreeing(parts)
+            work = sum(e.work for e in estimators) - shared * (self.ladder in estimators)
             late = limits.seconds is not None and time.monotonic() - began > limits.seconds
             if late or (chosen and combined(chosen).se <= limits.precision):
                 break

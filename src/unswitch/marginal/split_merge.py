@@ -110,7 +110,8 @@ def split_or_merge(
         lists[0, count] = i
         count += ((z[i] == a) | (z[i] == b)) & (i != first) & (i != second)
     for p in range(size):
-        sides[0, p], sides[1, p] = statistic(data, p, first), statistic(data, p, second)
+        sides[0, p] = statistic(data, p, first)
+        sides[1, p] = statistic(data, p, second)
     refresh, chance, log_chance, state = 0, 1.0, 0.0, hyper[:0]
     for position in range(count):
         if position >= refresh:

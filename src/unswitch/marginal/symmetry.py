@@ -1,6 +1,4 @@
-"""Foreign draws as points in unconstrained space: which variables count, which axes are symmetric,
-and the supports.
-"""
+"""Foreign draws as unconstrained points: which variables count, their symmetry and supports."""
 
 from __future__ import annotations
 
@@ -26,7 +24,8 @@ _MAX_TRIALS = 20_000
 def used_variables(density: Density, draws: Mapping[str, Array]) -> list[str]:
     """The variables that the log density depends on. Derived quantities are not among them."""
     first = {name: values[0] for name, values in draws.items()}
-    here, rows = density(first), spread_rows(len(next(iter(draws.values()))), 8)[1:]
+    here = density(first)
+    rows = spread_rows(len(next(iter(draws.values()))), 8)[1:]
     if not math.isfinite(here):
         raise InputError(
             f"The log density is {here} at the first draw. Give the density that these draws came "
@@ -40,9 +39,7 @@ def used_variables(density: Density, draws: Mapping[str, Array]) -> list[str]:
 
 
 def asymmetry(density: Density, draws: Mapping[str, Array], axes: Axes, points: int = 4) -> float:
-    """The largest change in the log density under a swap or a cycle, beyond rounding. 0 if there is
-    none.
-    """
+    """The largest change in the log density under a swap or a cycle, or 0 if only by rounding."""
     k = next(draws[name].shape[axis + 1] for name, axis in axes.items())
     for row in spread_rows(len(next(iter(draws.values()))), points):
         point = {name: values[row] for name, values in draws.items()}
@@ -58,9 +55,7 @@ def asymmetry(density: Density, draws: Mapping[str, Array], axes: Axes, points: 
 
 
 def symmetric_axes(density: Density, draws: Mapping[str, Array]) -> Axes:
-    """The one smallest set of axes that can be permuted together with no change in the density, if
-    any.
-    """
+    """The one smallest set of axes whose joint permutation keeps the density, if there is one."""
     found: list[Axes] = []
     for k in sorted(
         {length for values in draws.values() for length in values.shape[1:] if length > 1}
@@ -117,9 +112,7 @@ class Packing:
 
 
 def packing(draws: Mapping[str, Array], axes: Axes) -> Packing:
-    """Supports are read from the draws. Taking a variable as positive because every draw is loses
-    no mass to speak of.
-    """
+    """Supports are read from the draws: one that holds every draw loses no mass to speak of."""
     k = next((draws[name].shape[axis + 1] for name, axis in axes.items()), 1)
     own, kinds, d, shared = {}, {}, 0, 0
     for name, values in draws.items():
@@ -144,7 +137,8 @@ def packing(draws: Mapping[str, Array], axes: Axes) -> Packing:
         kinds[name] = is_covariance, pooled.min(axis=0) > 0, pooled.max(axis=0) < 1
         d, shared = (d + int(kept.sum()), shared) if name in axes else (d, shared + int(kept.sum()))
 
-    lower, upper = np.full(k * d + shared, -np.inf), np.full(k * d + shared, np.inf)
+    lower = np.full(k * d + shared, -np.inf)
+    upper = np.full(k * d + shared, np.inf)
     placed, simplexes, covariances = {}, [], []
     for name, (is_covariance, positive, small) in kinds.items():
         starts = d * np.arange(k).reshape(k, *[1] * own[name].ndim) if name in axes else k * d

@@ -63,7 +63,9 @@ def _climb(
     rng: Any,
 ) -> None:
     k, size = theta.shape[1], len(data.pairs)
-    space, eta, stats = block_space(data, k), np.empty((k, size)), np.empty((k, size))
+    space = block_space(data, k)
+    eta = np.empty((k, size))
+    stats = np.empty((k, size))
     for s in range(len(theta)):
         point, state, before = theta[s], np.zeros(hidden), np.zeros((k, size))
         for _ in range(_CLIMB_STEPS):
@@ -73,20 +75,22 @@ def _climb(
             change = 0.0
             for j in range(k):
                 for p in range(size):
-                    change, before[j, p] = max(change, abs(stats[j, p] - before[j, p])), stats[j, p]
+                    change = max(change, abs(stats[j, p] - before[j, p]))
+                    before[j, p] = stats[j, p]
             if change < 1e-4:
                 break
 
 
 def conditional_means(model: Model, theta: Array, z: Array) -> Array:
-    """E[θ | z, y] for each draw. Without conjugacy, the fixed point of the full conditionals'
-    means.
-    """
-    out, prior, unused = theta.copy(), model.belief, np.random.default_rng(0)
+    """E[θ | z, y] for each draw. Without conjugacy, the fixed point of the conditional means."""
+    out = theta.copy()
+    prior = model.belief
+    unused = np.random.default_rng(0)
     data, update, hyper = model.data, model.update, model.hyper
 
     def work(span: slice) -> None:
-        stats, rounds = all_statistics(data, z[span], theta.shape[1]), 1 if prior.conjugate else 50
+        stats = all_statistics(data, z[span], theta.shape[1])
+        rounds = 1 if prior.conjugate else 50
         _means(
             update, stats, data, hyper, prior.alpha, out[span], len(prior.hidden), rounds, unused
         )
@@ -100,7 +104,9 @@ def posterior_modes(model: Model, theta: Array) -> Array:
 
     The modes are those of the posterior density in the family's natural parameters.
     """
-    out, prior, unused = theta.copy(), model.belief, np.random.default_rng(0)
+    out = theta.copy()
+    prior = model.belief
+    unused = np.random.default_rng(0)
     data, natural, update, hyper = model.distinct, model.natural, model.update, model.hyper
 
     def work(span: slice) -> None:

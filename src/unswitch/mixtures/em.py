@@ -39,10 +39,8 @@ class Climbs(NamedTuple):
     def distinct(self) -> Array:
         """One start for each different maximum, best first."""
         order = self.best(len(self.sound))
-        heights, shapes = (
-            np.maximum(self.log_likelihood[order], -1e300),
-            np.sort(self.theta[order], axis=1),
-        )
+        heights = np.maximum(self.log_likelihood[order], -1e300)
+        shapes = np.sort(self.theta[order], axis=1)
         repeated = np.zeros(len(order), bool)
         for lag in range(1, min(len(order), 12)):  # different maxima can be equally high
             alike = np.abs(shapes[lag:] - shapes[:-lag]).max(axis=(1, 2)) < 0.05
@@ -143,7 +141,9 @@ def _climb_each(
     limits: Any,
 ) -> None:
     k, size = theta.shape[1], len(data.pairs)
-    space, eta, memory = block_space(data, k), np.empty((k, size)), np.empty((4, k, size))
+    space = block_space(data, k)
+    eta = np.empty((k, size))
+    memory = np.empty((4, k, size))
     for run in range(len(theta)):
         sample = features[owners[run] % len(features)]
         own = Data(sample, counts[owners[run] % len(counts)], data.pairs, data.constants, data.rows)
@@ -184,7 +184,8 @@ def climb(
     features = data.features.reshape(-1, *data.features.shape[-2:])
     counts = data.counts.reshape(-1, data.counts.shape[-1])
     first = data._replace(features=features[0], counts=counts[0])
-    owners, limits = np.arange(len(points)) // starts, (tolerance * counts[0].sum(), max_steps)
+    owners = np.arange(len(points)) // starts
+    limits = (tolerance * counts[0].sum(), max_steps)
     status = np.zeros((len(points), 9))
     status[:, _CYCLE_START], status[:, _REACH], status[:, _SOUND] = -np.inf, 4.0, 1.0
     natural, maximise = model.natural, model.maximise
@@ -219,10 +220,8 @@ def climb(
     else:
         threads.run(large, range(len(points)), serial=len(points) < 4)
     ends = status.reshape(samples, starts, -1)
-    converged, sound = (
-        ends[..., _CONVERGED] > 0,
-        (ends[..., _SOUND] > 0) & np.isfinite(ends[..., _VALUE]),
-    )
+    converged = ends[..., _CONVERGED] > 0
+    sound = (ends[..., _SOUND] > 0) & np.isfinite(ends[..., _VALUE])
     return Climbs(
         points.reshape(theta.shape),
         ends[..., _VALUE],
@@ -244,6 +243,7 @@ def m_step(model: Model, stats: Array) -> tuple[Array, Array]:
     """theta (..., K, 1 + D) from statistics (..., K, P), and whether each is sound."""
     batch, shape = stats.shape[:-2], stats.shape[-2:]
     flat = stats.reshape(-1, *shape).copy()
-    theta, sound = np.empty((len(flat), shape[0], model.layout.size)), np.empty(len(flat), bool)
+    theta = np.empty((len(flat), shape[0], model.layout.size))
+    sound = np.empty(len(flat), bool)
     _maximise_each(model.maximise, flat, model.family.constants(), theta, sound)
     return theta.reshape(*batch, *theta.shape[1:]), sound.reshape(batch)

@@ -165,10 +165,8 @@ class Fit(Result):
         data, family, values = self.model.observations, self.mixture.family, self.mixture.parameters
         if self.model.layout.simplexes:
             shown = [(label, slot) for label, _, slot in self.model.layout.entries(1)[1:]]
-            names, slots = (
-                [label.partition(",")[2][:-1] for label, _ in shown],
-                [slot for _, slot in shown],
-            )
+            names = [label.partition(",")[2][:-1] for label, _ in shown]
+            slots = [slot for _, slot in shown]
             pooled = m_step(
                 self.model,
                 all_statistics(self.model.data, np.zeros((1, self.model.n), np.int64), 1),
@@ -221,7 +219,8 @@ def fit(
         starts = default_starts(model, k) if starts is None else whole_number("starts", starts)
         found = explore(model, k, starts, generator(rng), max_steps, rounds=_ROUNDS * (starts > 1))
         starts = len(found.sound)
-        end, values = polish(model, found, tolerance, max_steps), found.log_likelihood[found.sound]
+        end = polish(model, found, tolerance, max_steps)
+        values = found.log_likelihood[found.sound]
     elif initial.rows.shape == (k, model.layout.size) and initial.family.name == model.family.name:
         end = climb(
             model, model.distinct, model.inward(initial.rows)[None, None], tolerance, max_steps

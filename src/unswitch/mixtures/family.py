@@ -220,8 +220,7 @@ class Prior:
     def log_update(
         self, model: Model, stats: Array, old: Array, state: Array, new: Array
     ) -> tuple[Array, Array]:
-        """The density of `update` over the prior's, in two parts, for priors that are not
-        conjugate.
+        """For a prior that is not conjugate: `update`'s density over the prior's, in two parts.
 
         From J states (`stats`, `old`, `state`) to S values `new`: terms (S, J, K, K) for slot k
         taking component j, and a term (S, J) that no permutation changes.

@@ -48,9 +48,7 @@ def on_boundary(model: Model, theta: Array, n: float) -> Array:
 
 @threads.reproducible
 def scores(model: Model, data: Data, theta: Array, edge: Array | None = None) -> Scores:
-    """The sums at theta (R, K, 1 + D). The features and counts of `data` may have a
-    first axis R.
-    """
+    """The sums at theta (R, K, 1 + D). The features and counts may have a first axis R."""
     runs, k, size = theta.shape
     check_size(model, k)
     eta, p = model.coefficients(theta), len(data.pairs)
@@ -62,7 +60,8 @@ def scores(model: Model, data: Data, theta: Array, edge: Array | None = None) ->
     others, slots = 1 - np.eye(k), np.arange(k)
 
     def part(span: slice) -> Scores:
-        features, counts = data.features[..., span], data.counts[..., None, span]
+        features = data.features[..., span]
+        counts = data.counts[..., None, span]
         t = features[..., data.pairs[:, 0], :] * features[..., data.pairs[:, 1], :]
         r = eta @ t
         r = np.exp(r - r.max(axis=1, keepdims=True))
@@ -126,7 +125,8 @@ def expected_scores(model: Model, theta: Array, edge: Array | None = None) -> Sc
 
 def least_share(model: Model, theta: Array) -> float:
     """The least share of the complete-data information that J keeps in any direction."""
-    sums, (_, basis) = expected_scores(model, theta), model.layout.tangent(len(theta))
+    sums = expected_scores(model, theta)
+    _, basis = model.layout.tangent(len(theta))
     kept, complete = (basis.T @ m[0] @ basis for m in (sums.outer, sums.outer + sums.missing))
     return float(np.linalg.eigvals(np.linalg.pinv(complete, 1e-14, True) @ kept).real.min())
 

@@ -56,7 +56,8 @@ def padded(features: Array, counts: Array | float = 1.0) -> tuple[Array, Array]:
     """Features (..., n, F) as (..., 1 + F, padded n) with the constant first, and their counts."""
     *batch, n, width = features.shape
     length = (n // PADDING + 2) * PADDING  # a block may start at any row
-    out, weights = np.zeros((*batch, 1 + width, length)), np.zeros((*batch, length))
+    out = np.zeros((*batch, 1 + width, length))
+    weights = np.zeros((*batch, length))
     out[..., 0, :n], out[..., 1:, :n], weights[..., :n] = 1.0, np.swapaxes(features, -1, -2), counts
     return out, weights
 
@@ -200,9 +201,7 @@ class Model:
         )
 
     def log_marginal(self, stats: Array) -> Array:
-        """The conjugate prior's log marginal for each of the statistics (S, K, P), without the base
-        measure.
-        """
+        """The conjugate log marginal of each of the statistics (S, K, P), less the base measure."""
         return _log_marginals(
             self.marginal, np.ascontiguousarray(stats), self.data.constants, self.hyper
         )
@@ -246,9 +245,7 @@ class Model:
         )
 
     def log_component_prior(self, theta: Array, state: Array) -> Array:
-        """The log prior of each of theta (S, K, 1 + D) in the frame's units, without
-        the weights'.
-        """
+        """The log prior of each of theta (S, K, 1 + D) in the frame's units, weights aside."""
         theta, state = np.ascontiguousarray(theta), np.ascontiguousarray(state)
         return _log_priors(self.prior_density, theta, state, self.data.constants, self.hyper)
 

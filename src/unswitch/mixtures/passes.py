@@ -143,7 +143,8 @@ def allocate(
     stats[:] = 0.0
     last = len(eta) - 1
     for first in range(0, stop, BLOCK):
-        width, used = block_statistics(data, first, stop, statistics), min(BLOCK, stop - first)
+        width = block_statistics(data, first, stop, statistics)
+        used = min(BLOCK, stop - first)
         block_terms(eta, width, statistics, terms, vectors)
         for i in range(used):
             vectors[2, i] = rng.random() * vectors[1, i]
@@ -188,7 +189,9 @@ def all_log_likelihoods(data: Data, eta: Array) -> Array:
 @kernel
 def all_expectations(data: Data, eta: Array) -> tuple[Array, Array]:
     """`expect` for each of eta (S, K, P)."""
-    space, stats, values = block_space(data, eta.shape[1]), np.empty_like(eta), np.empty(len(eta))
+    space = block_space(data, eta.shape[1])
+    stats = np.empty_like(eta)
+    values = np.empty(len(eta))
     for s in range(len(eta)):
         values[s] = expect(data, eta[s], 0, data.rows, stats[s], space)
     return stats, values
@@ -201,10 +204,8 @@ def all_probabilities(data: Data, eta: Array) -> Array:
     statistics, terms, vectors = block_space(data, k)
     out = np.empty((draws, k, data.rows))
     for first in range(0, data.rows, BLOCK):
-        width, used = (
-            block_statistics(data, first, data.rows, statistics),
-            min(BLOCK, data.rows - first),
-        )
+        width = block_statistics(data, first, data.rows, statistics)
+        used = min(BLOCK, data.rows - first)
         for s in range(draws):
             block_terms(eta[s], width, statistics, terms, vectors)
             for i in range(width):

@@ -47,7 +47,9 @@ def _cluster(features: Array, counts: Array, k: int, kind: int, rng: Any, z: Arr
     """Seed centres at random or far apart (k-means++), and for k-means refine them."""
     n, width = len(z), len(features)
     centres, trial = np.empty((k, width)), np.empty(width)
-    nearest, distance, chances = np.full(n, np.inf), np.empty(n), counts[:n].copy()
+    nearest = np.full(n, np.inf)
+    distance = np.empty(n)
+    chances = counts[:n].copy()
     for c in range(k):
         least, total = np.inf, chances.sum()
         for _ in range(2 + int(math.log(k)) if kind == _K_MEANS else 1):
@@ -117,9 +119,7 @@ def _first_statistics(
 def starting_points(
     model: Model, data: Data, k: int, starts: int, rng: np.random.Generator
 ) -> Array:
-    """theta (samples, starts, K, 1 + D), in turn from k-means, small subsets and two kinds of
-    seeds.
-    """
+    """theta (samples, starts, K, 1 + D), in turn from k-means, subsets and two kinds of seeds."""
     features = data.features.reshape(-1, *data.features.shape[-2:])
     counts = data.counts.reshape(-1, data.counts.shape[-1])
     stats = np.empty((max(len(features), len(counts)), starts, k, len(data.pairs)))
@@ -162,9 +162,7 @@ def _by_mass(model: Model, data: Data, ends: Climbs) -> Climbs:
 def _offspring(
     found: Climbs, seeds: Array, count: int, breadth: int, rng: np.random.Generator, *, added: bool
 ) -> Array:
-    """About the best `breadth` maxima, each with one more component, or with one to
-    three replaced.
-    """
+    """About the best `breadth` maxima, each with a component added, or one to three replaced."""
     parents, rows = found.distinct(), np.arange(count)
     donors = np.concatenate(
         [
@@ -210,12 +208,14 @@ def explore(
     if rounds and k > 2:
         # With twice the components, starts hold the tight ones that a mode may lack.
         seeds = starting_points(model, data, 2 * k, 8, rng)[0]
-        grown, count = climbed(starting_points(model, data, 1, 1, rng)[0]), max(starts // 4, 8)
+        grown = climbed(starting_points(model, data, 1, 1, rng)[0])
+        count = max(starts // 4, 8)
         for _ in range(k - 1):
             grown = climbed(_offspring(grown, seeds, count, 3, rng, added=True))
         found, fruitless = found.joined(grown), 0
         for _ in range(rounds):
-            leaders, best = len(found.leading(margin)), found.log_likelihood[found.best()[0]]
+            leaders = len(found.leading(margin))
+            best = found.log_likelihood[found.best()[0]]
             count = starts * min(leaders, 10) // 2
             found = found.joined(
                 climbed(_offspring(found, seeds, count, 3 + leaders, rng, added=False))

@@ -160,7 +160,9 @@ def assign_into(costs: Array, keys: Array, perms: Array, margins: Array) -> floa
     """
     draws, k, _ = costs.shape
     reals, integers = workspace(k)
-    order, seen, ordered = np.empty(k, np.int64), np.full(k, -1), np.empty((k, k))
+    order = np.empty(k, np.int64)
+    seen = np.full(k, -1)
+    ordered = np.empty((k, k))
     total = 0.0
     for s in range(draws):
         clear = True  # the row minima are unique and form a permutation
@@ -213,9 +215,7 @@ def assign(costs: Any) -> Array:
 
 
 def common_order(permutations: Array, reference: Array) -> Array:
-    """The one order of slots with which `permutations[:, order]` agrees best with `reference` (S,
-    K).
-    """
+    """The order of slots with which `permutations[:, order]` agrees best with `reference`."""
     k = reference.shape[1]
     matches = np.take_along_axis(invert(permutations), reference, axis=1) + k * np.arange(k)
     return assign(-np.bincount(matches.ravel(), minlength=k * k).reshape(1, k, k))[0]

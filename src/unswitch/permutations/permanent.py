@@ -119,7 +119,9 @@ def _by_blocks(logs: Array, tolerance: float, largest: int, out: Array, marginal
     count, k, _ = logs.shape
     reals, integers = workspace(k)
     cost, paths = np.empty((k, k)), np.empty((k, k))
-    perm, members, placed = np.empty(k, np.int64), np.empty(k, np.int64), np.empty(k, np.int64)
+    perm = np.empty(k, np.int64)
+    members = np.empty(k, np.int64)
+    placed = np.empty(k, np.int64)
     cutoff = math.lgamma(k + 1.0) + math.log(3.0 / tolerance)
     for s in range(count):
         if not np.isnan(out[s]):

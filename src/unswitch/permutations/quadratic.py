@@ -133,7 +133,8 @@ def _checked(theta: Any, reference: Any, weight: Any, shared: int = 0) -> tuple[
     theta = real_array("theta", theta, 3, "(draws, K, d)")
     draws, k, d = theta.shape
     check_components(k)
-    centres, weight = real_array("reference", reference), real_array("weight", weight)
+    centres = real_array("reference", reference)
+    weight = real_array("weight", weight)
     if centres.shape not in ((k, d), (draws, k, d)):
         raise InputError(f"reference must have the shape {(k, d)}, not {centres.shape}.")
     size = k * d + shared

@@ -81,7 +81,8 @@ def split_form(weight: Array, k: int, d: int) -> Form:
 def search_space(k: int, d: int, shared: int) -> tuple[Array, ...]:
     """Scratch for `search`."""
     reals, integers = workspace(k)
-    vectors, indices = np.empty((5, k * d + shared + 1)), np.empty((4, k), np.int64)
+    vectors = np.empty((5, k * d + shared + 1))
+    indices = np.empty((4, k), np.int64)
     own, tables = np.empty((k, k, d)), np.empty((2, k, k))
     return reals, integers, vectors, indices, own, tables, np.empty((k, k), np.int64)
 
@@ -107,14 +108,15 @@ def search(
     blocks, lower, offsets, constant = form
     k, d, _ = blocks.shape
     reals, integers, vectors, indices, own, tables, children = space
-    fixed, start, delta, carried, partial = (
-        vectors[0],
-        vectors[1],
-        vectors[2],
-        vectors[3],
-        vectors[4],
-    )
-    first, free, tried, alive = indices[0], indices[1], indices[2], indices[3]
+    fixed = vectors[0]
+    start = vectors[1]
+    delta = vectors[2]
+    carried = vectors[3]
+    partial = vectors[4]
+    first = indices[0]
+    free = indices[1]
+    tried = indices[2]
+    alive = indices[3]
     linear, values = tables[0], tables[1]
 
     extra = d + len(shared)

@@ -20,9 +20,7 @@ _DASHES = ("-", "--", "-.", ":")
 def evidence_by_k(
     ks: Array, values: Array, errors: Array, posteriors: Mapping[str, Array]
 ) -> Figure:
-    """Log evidence with two standard errors, where an open point has none; and the
-    posterior of K.
-    """
+    """Log evidence with two standard errors (an open point has none), and the posterior of K."""
     figure, axes = canvas(1, 3, (3, 3))
     whole, near, bars = axes[0]
     known = np.isfinite(errors)

@@ -50,7 +50,8 @@ def ellipses(
     y: Array, classes: Array, means: Array | None, covariances: Array | None, names: Sequence[str]
 ) -> Figure:
     """The first two columns by most probable component, with each component's 95% ellipse."""
-    figure, angles = _scatter(y[:, 0], y[:, 1], classes, names), np.linspace(0, 2 * np.pi, 200)
+    figure = _scatter(y[:, 0], y[:, 1], classes, names)
+    angles = np.linspace(0, 2 * np.pi, 200)
     if means is not None and covariances is not None:
         circle = np.sqrt(-2 * np.log(0.05)) * np.array([np.cos(angles), np.sin(angles)])
         for k, (mean, covariance) in enumerate(zip(means, covariances, strict=True)):
@@ -67,10 +68,8 @@ def lines(
 ) -> Figure:
     """Each component's line in the first covariate that varies, with the others at their means."""
     shown = int(np.argmax(np.ptp(x, axis=0) > 0))
-    figure, ends = (
-        _scatter(x[:, shown], y, classes, (terms[shown], name)),
-        np.tile(x.mean(axis=0), (2, 1)),
-    )
+    figure = _scatter(x[:, shown], y, classes, (terms[shown], name))
+    ends = np.tile(x.mean(axis=0), (2, 1))
     ends[:, shown] = x[:, shown].min(), x[:, shown].max()
     for k, coefficient in enumerate(coefficients):
         figure.axes[0].plot(ends[:, shown], ends @ coefficient, color=colour(k))
@@ -80,9 +79,7 @@ def lines(
 
 @styled
 def profiles(probabilities: Array, names: Sequence[str], observed: Array) -> Figure:
-    """Each class's probability of each answer (K, answers), over the answers' shares
-    in the data.
-    """
+    """Each class's probability of each answer (K, answers), over the answers' overall shares."""
     figure, axes = canvas(1, 1, (min(4 + 0.2 * len(names), 12), 3.4))
     axis, step = axes[0, 0], max(len(names) // 50, 1)
     axis.bar(range(len(names)), observed, color="#dddddd")

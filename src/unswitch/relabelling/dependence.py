@@ -49,9 +49,7 @@ def correlation_energy(ranked: Array, known: Array) -> float:
 
 
 class Moves:
-    """The sets of draws in which a slot took a given label, to which nothing
-    relabelled may react.
-    """
+    """The sets of draws in which a slot took a given label. Relabelled values must ignore them."""
 
     def __init__(self, perms: Array, slots: Array | None = None) -> None:
         k = perms.shape[1]
@@ -69,9 +67,7 @@ class Moves:
         return np.asarray(self.sets.T @ columns / self.sizes / (1 - self.sizes / len(columns)))
 
     def shift(self, ranked: Array) -> float:
-        """The largest significant difference of a set from the other draws, in
-        standard deviations.
-        """
+        """The largest significant gap between a set and the other draws, in standard deviations."""
         if not self.sizes.size:
             return 0.0
         columns = standardised(ranked)

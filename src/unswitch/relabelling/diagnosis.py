@@ -1,6 +1,4 @@
-"""What remains after relabelling: chains that disagree, and components that cannot be
-told apart.
-"""
+"""What remains after relabelling: chains that disagree, and components too alike to tell apart."""
 
 from __future__ import annotations
 
@@ -25,9 +23,7 @@ CONFUSION = 0.03  # the mean probability of a swap above which two components ar
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """The largest R-hat of each variable, those that disagree, the chains at fault, and what was
-    skipped.
-    """
+    """Each variable's largest R-hat, those that disagree, the chains at fault, and any skipped."""
 
     rhats: dict[str, float]
     variables: list[str]
@@ -104,8 +100,7 @@ def diagnose(
 def still_switching(
     draws: Draws, structure: Structure, changed: Mapping[str, Array], perms: Array, clear: Array
 ) -> list[str]:
-    """The posterior's variables that switch even now, which R-hat cannot see if the labels switched
-    freely.
+    """The variables that switch even now, which R-hat cannot see if the labels switched freely.
 
     Either they react to the permutations of the `clear` slots, or parts of them switch on their
     own.
@@ -134,9 +129,7 @@ def still_switching(
 
 
 def confusable_pairs(theta: Array, occupied: Array | None, perms: Array) -> list[tuple[int, int]]:
-    """Pairs of slots that a Gaussian fitted to each would often swap. Empty components do not
-    count.
-    """
+    """Pairs of occupied slots that a Gaussian fitted to each would often swap."""
     k = perms.shape[1]
     rows = spread_rows(len(perms), int(np.clip(2**26 // (k * theta[0].size), 50, 500)))
     present = (

@@ -108,9 +108,7 @@ class Discovery:
         return rows if evidence is None else np.union1d(rows, evidence.rare)
 
     def _follow(self, structure: Structure, evidence: Evidence | None) -> Reading:
-        """Add every variable that follows the structure's terms, the last of which showed
-        `evidence`.
-        """
+        """Add every variable that follows the terms, the last of which showed `evidence`."""
         rows, reading = self._rows(evidence, structure.k), Reading(structure)
         caution = 10.0 if evidence is None or evidence.kind == "modes" else 1.0
         for attempt in range(2):  # once more, if the variables that joined can settle the others
@@ -133,8 +131,7 @@ class Discovery:
         return reading
 
     def complete(self, *, recorded: bool) -> list[str]:
-        """Add what follows stated components. Returns the posterior's variables that the caller
-        left out.
+        """Add what follows stated components. Returns the variables that the caller left out.
 
         `recorded` components come from a sampler's own record, which variables added later join.
         """
@@ -164,9 +161,7 @@ class Discovery:
         return [term.key for term in omitted]
 
     def _best_reading(self, screen: Screen, found: dict[Term, Evidence]) -> Reading:
-        """Follow each switching axis of the strongest variable for each K, and take the simplest
-        account.
-        """
+        """Follow each switching axis of each K's strongest variable; keep the simplest account."""
         ranked = sorted(found, key=lambda term: -found[term].strength)
         leaders = {screen.length(term): term.key for term in reversed(ranked)}
         readings = [
@@ -179,9 +174,7 @@ class Discovery:
         ]
 
         def faults(reading: Reading) -> tuple[int, int]:
-            """The switching variables that it leaves unexplained, and those that it
-            has to rewrite.
-            """
+            """The switching variables that it leaves unexplained, and those it must rewrite."""
             unexplained = {term.key for term in found if reading.structure.is_unclaimed(term.key)}
             rewritten = [t for t in reading.structure.terms if t.kind not in ("axes", "labels")]
             return len(unexplained), len(rewritten)

@@ -116,10 +116,8 @@ class Follower:
 
     def _hinted(self, variable: Variable, tied: Options) -> Options:
         """Narrow tied readings by the names of dimensions, then by sums of one."""
-        ours, theirs = (
-            self._dims(of_components=True),
-            self._dims(of_components=False) | self.observed,
-        )
+        ours = self._dims(of_components=True)
+        theirs = self._dims(of_components=False) | self.observed
 
         def narrowed(axis: int, wanted: bool) -> Options:
             return [
@@ -157,9 +155,7 @@ class Follower:
         return {term: pair for term, pair in trials.items() if not np.array_equal(*pair)}
 
     def _plausible(self, trials: Trials, perms: Array) -> Trials:
-        """Rewriting values is a strong claim: it must leave no trace of the permutations, where
-        permuting axes does.
-        """
+        """A rewrite must remove a trace of the permutations that permuting axes would leave."""
         if all(term.kind == "axes" for term in trials):
             return trials
         moves, kept = Moves(perms), {}
@@ -188,9 +184,7 @@ class Follower:
     def _by_dependence(
         self, trials: Trials, tied: Options, rows: Array, perms: Array, time: float
     ) -> Options:
-        """Narrow tied readings by how they correlate with the variables that are
-        known to follow.
-        """
+        """Narrow tied readings by their correlation with the variables known to follow."""
         features = permute(self.structure.features(rows)[0], perms).reshape(len(rows), -1)
         centred = ranks(features[:, spread_rows(features.shape[1], 64)], [], 1) - 0.5
         known = standardised(np.hstack([centred, np.abs(centred)]))
@@ -225,7 +219,8 @@ class Follower:
         times = {}
         for term, pair in trials.items():
             (before, time_before), (after, time_after) = map(tightness, pair)
-            gains[term], times[term] = after - before, time_after if after > before else time_before
+            gains[term] = after - before
+            times[term] = time_after if after > before else time_before
         best = max(gains, key=lambda term: gains[term])
 
         def tied_with_best(term: Term | None) -> bool:

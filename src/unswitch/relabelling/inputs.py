@@ -76,7 +76,8 @@ class Inputs:
         """The columns of `theta` for a variable, or for one entry such as "mu[k,0]"."""
         known: list[str] = []
         for term in self.structure.steering():
-            names, start = self.structure.feature_names(term), self._features[1][term.key]
+            names = self.structure.feature_names(term)
+            start = self._features[1][term.key]
             if name == term.key or name in names:
                 return [start + i for i, entry in enumerate(names) if name in (term.key, entry)]
             known += dict.fromkeys([term.key, *names[:3]])
@@ -209,7 +210,8 @@ class Inputs:
     @cached_property
     def data(self) -> Any:
         """The observations: the caller's, or the only variable of observed_data."""
-        given, observed = self.options.get("data"), self.draws.groups.get("observed_data")
+        given = self.options.get("data")
+        observed = self.draws.groups.get("observed_data")
         names = [] if observed is None else list(observed.data_vars)
         name = names[0] if given is None and len(names) == 1 else given
         if observed is not None and isinstance(name, str) and name in names:
@@ -223,11 +225,9 @@ class Inputs:
     @cached_property
     def p(self) -> Probabilities:
         """The classification probabilities."""
-        given, count, k = (
-            self.options.get("probabilities"),
-            self.draws.chains * self.draws.draws,
-            self.structure.k,
-        )
+        given = self.options.get("probabilities")
+        count = self.draws.chains * self.draws.draws
+        k = self.structure.k
         if given is None and self.known_model is None:
             raise MissingInputError(
                 "needs classification probabilities. Give probabilities= (an array, a variable's "

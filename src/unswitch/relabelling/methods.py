@@ -23,9 +23,7 @@ _LEAST_SHARE = 1e-3  # of the complete-data information, below which J is nearly
 
 @dataclass(frozen=True)
 class Outcome:
-    """A labelling, remarks on it, and further results whose first axis is the slot
-    where it has K.
-    """
+    """A labelling, remarks on it, and further results, any axis of K slots coming first."""
 
     labelling: Labelling
     notes: list[str] = field(default_factory=list)
@@ -76,9 +74,7 @@ def _order(inputs: Inputs) -> Outcome:
 
 
 def reference_features(inputs: Inputs, reference: Mapping[str, Any]) -> tuple[Array, Array]:
-    """The draws and a reference given by variable, over just those variables: (S, K,
-    m) and (K, m).
-    """
+    """The draws (S, K, m) and a reference (K, m), over just the variables that it gives."""
     structure = inputs.structure
     terms = {term.key: term for term in structure.steering()}
     variables: dict[str, Variable] = {}

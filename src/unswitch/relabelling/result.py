@@ -77,9 +77,7 @@ class Relabelled(Result):
         return summarise(self, fraction("probability", probability), rows)
 
     def variance_split(self) -> pd.DataFrame:
-        """For method="latent": the two terms of the posterior variance, and the plain rule's
-        optimism.
-        """
+        """For method="latent": the posterior variance's two terms, and the plain optimism."""
         if "variance" not in self.details or self.model is None:
             raise InputError("The split of the variance comes from method='latent'.")
         labels, components, slots = zip(*self.model.layout.entries(self.structure.k), strict=True)
@@ -127,9 +125,7 @@ class Relabelled(Result):
         return settings | ({} if self.model is None else self.model.describe())
 
     def save(self, path: PathLike) -> None:
-        """Write netCDF or CSV, with each draw's permutation and margin in the group
-        `relabelling`.
-        """
+        """Write netCDF or CSV, with permutations and margins in the group `relabelling`."""
         from unswitch.draws.writing import write_draws
 
         check_output(path, self.source.paths)

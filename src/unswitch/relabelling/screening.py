@@ -22,9 +22,7 @@ _RIVALS_UP_TO = 32  # longer axes are not examined once a shorter one shows swit
 
 
 class Screen:
-    """The candidates are each axis of each continuous variable, and the diagonal of each pair of
-    equal axes.
-    """
+    """The candidates are each axis of a continuous variable, and each diagonal of equal axes."""
 
     def __init__(self, structure: Structure, chains: int, periods: dict[str, float]) -> None:
         self.variables, self.chains = structure.variables, chains
@@ -74,9 +72,7 @@ class Screen:
         return {term: evidence for term, evidence in found.items() if self._stands(term, found)}
 
     def _stands(self, term: Term, found: dict[Term, Evidence]) -> bool:
-        """Whether weak evidence survives a look at the other variables. Raises if
-        they cannot say.
-        """
+        """Whether weak evidence survives the other variables. Raises if they cannot say."""
         pairs, simplex = found[term].pairs, self._is_simplex(term)
         if pairs is None or (found[term].kind == "free" and not simplex):
             return True

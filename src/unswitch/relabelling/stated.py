@@ -27,9 +27,7 @@ def _mapping(value: Any, default: Any) -> dict[str, Any]:
 
 
 def _keys(structure: Structure, name: str) -> list[str]:
-    """The variables that a name means: itself, its namesakes in other groups, or a pattern's
-    stacks.
-    """
+    """The variables that a name means: itself, namesakes in other groups, or a pattern's stacks."""
     if "{k}" not in str(name):
         keys = [key for key, v in structure.variables.items() if name in (key, v.name)]
         if not keys:
@@ -132,9 +130,7 @@ def _length(values: Any, term: Term) -> int:
 
 
 def check_terms(structure: Structure) -> None:
-    """Refuse labels, logits and fractions that do not fit K, and count reference classes from the
-    front.
-    """
+    """Refuse labels, logits and fractions that do not fit K. Count reference classes from 0."""
     k = structure.k
     for position, term in enumerate(structure.terms):
         values = structure.variables[term.key].values

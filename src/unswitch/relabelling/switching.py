@@ -40,9 +40,7 @@ class Evidence:
 
 
 def _best_coordinates(view: Array) -> tuple[Array, Array]:
-    """The coordinates whose sorted values vary least from draw to draw, best first, and their
-    sharpness.
-    """
+    """The coordinates whose sorted values vary least between draws, best first, with sharpness."""
     draws, k, d = view.shape
     sample = np.sort(view[spread_rows(draws, 24)].astype(np.float64), axis=1)
     total = sample.var(axis=(0, 1))
@@ -55,9 +53,7 @@ def _best_coordinates(view: Array) -> tuple[Array, Array]:
 
 
 def _profiles(view: Array, sharpness: Array) -> Array:
-    """(F, K, S): the first coordinates, the very first about its mean, and distances to one draw's
-    components.
-    """
+    """(F, K, S): the first coordinates, the first about its mean, and distances to one draw."""
     draws, k, d = view.shape
     own = np.ascontiguousarray(view[:, :, :_FEATURES].transpose(2, 1, 0), np.float64)
     profiles = [own, own[:1] - own[:1].mean(axis=1, keepdims=True)]
@@ -103,7 +99,8 @@ class Axis:
         few = self.profiles[..., spread_rows(len(self.kept), max(_KEPT // chains, 16))]
         ordered = np.sort(few, axis=1)
         self.chains = self._same_mode(ordered[: self.own])
-        self.few, self.ordered = few[:, :, self.chains], ordered[:, :, self.chains]
+        self.few = few[:, :, self.chains]
+        self.ordered = ordered[:, :, self.chains]
 
     @staticmethod
     def _same_mode(ordered: Array) -> Array:
@@ -117,9 +114,7 @@ class Axis:
         return np.flatnonzero(close[close.sum(axis=1).argmax()])
 
     def modes(self) -> Evidence | None:
-        """Gaps between sorted values whose sides are taken by different entries in
-        different draws.
-        """
+        """Gaps between sorted values whose sides different entries take in different draws."""
         places, spreads = _middle_and_spread(self.ordered)
         middle, spread = np.median(places, axis=2), np.median(spreads, axis=2)
         gaps = np.diff(middle, axis=1)
@@ -172,9 +167,7 @@ class Axis:
 
     @cached_property
     def _below(self) -> Array:
-        """(F, thresholds, K, S), centred: whether each entry is below each of some pooled
-        quantiles.
-        """
+        """(F, thresholds, K, S), centred: whether each entry is below some pooled quantiles."""
         values = np.delete(self.few, self.own, axis=0).reshape(len(self.few) - 1, self.k, -1)
         pooled = np.sort(values.reshape(len(values), -1), axis=1)
         cuts = pooled[:, (1 + spread_rows(self.k - 1, 12)) * values.shape[2]]
@@ -201,9 +194,7 @@ class Axis:
         return same
 
     def _repulsion(self, entries: Array) -> tuple[float, int]:
-        """The most significant negative covariance among some entries, in standard errors, and its
-        feature.
-        """
+        """The most negative covariance among some entries, in standard errors, and its feature."""
         below = self._below[:, :, entries]
         below = below - below.mean(axis=3, keepdims=True)
         own = np.sum(below**2, axis=(1, 2))

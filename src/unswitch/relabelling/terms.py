@@ -210,9 +210,7 @@ class Structure:
         return sorted(terms, key=lambda t: (t is weights, not is_location(t.key), t.key))
 
     def weights(self) -> Term | None:
-        """The term that looks like the mixture's weights: one number a component, with a sum of
-        one.
-        """
+        """The term that looks like the weights: one number a component, with a sum of one."""
         for term in sorted(self.terms, key=lambda t: t.key):
             variable = self.variables[term.key]
             if variable.group != "posterior" or term.axes != (0,) or variable.values.ndim > 2:
@@ -232,14 +230,10 @@ class Structure:
 
     def features(self, rows: slice | Array = slice(None)) -> tuple[Array, dict[str, int]]:
         """All that is matched on, as (S, K, d), and the column at which each term starts."""
-        views, starts = (
-            [
-                np.empty(
-                    (len(next(iter(self.variables.values())).values[rows]), self.k, 0), np.float32
-                )
-            ],
-            {},
-        )
+        views = [
+            np.empty((len(next(iter(self.variables.values())).values[rows]), self.k, 0), np.float32)
+        ]
+        starts = {}
         for term in self.steering():
             view = component_view(
                 term.expand(self.variables[term.key].values[rows], self.k), term.axes

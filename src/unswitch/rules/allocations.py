@@ -23,9 +23,7 @@ def check_range(z: Array, k: int) -> None:
 
 @kernel
 def first_seen(z: Array, k: int) -> Array:
-    """Where each label first occurs (S, K, 1): an order of components that their names do not
-    touch.
-    """
+    """Where each label first occurs (S, K, 1): an order of components that ignores their names."""
     draws, n = z.shape
     first = np.full((draws, k, 1), np.float64(n))
     for s in range(draws):

@@ -37,8 +37,9 @@ def _costs(moments: Array, centre: Array) -> Array:
 
 @kernel
 def _cluster_sums(moments: Array, perms: Array) -> Array:
-    """(K, d, 7): sums over the matched clusters of their three moments, of whether they have a
-    mean and of that mean, and of whether they have a standard deviation and of that.
+    """(K, d, 7): sums over the matched clusters.
+
+    The seven are the three moments, the number and sum of the means, and those of the deviations.
     """
     draws, k, d = len(moments), moments.shape[1], moments.shape[2] // 2
     sums = np.zeros((k, d, 7))
@@ -120,7 +121,8 @@ def data_based(
             "Every column of y is constant. Use a rule that needs no data, such as ECR."
         )
     y = y[:, varies] if centres is None else y
-    middle, spread = y.mean(axis=0), np.where(np.ptp(y, axis=0) > 0, y.std(axis=0), 1.0)
+    middle = y.mean(axis=0)
+    spread = np.where(np.ptp(y, axis=0) > 0, y.std(axis=0), 1.0)
     k = count_components(k if centres is None else len(centres), z)
     criterion = _Distance(z, (y - middle) / spread, k, ties)
     if centres is None:

@@ -17,9 +17,7 @@ RIDGE = 1e-6  # of a coordinate's variance, so that units do not matter
 
 
 class Slots(NamedTuple):
-    """Each slot's mean and precision (K, d), and its fixed cost for a component that is occupied or
-    empty.
-    """
+    """Each slot's mean and precision (K, d), and its fixed cost when occupied or empty."""
 
     mean: Array
     precision: Array
@@ -119,9 +117,7 @@ class Gaussian(Criterion):
 
     @cached_property
     def pooled(self) -> tuple[Array, Array]:
-        """Each coordinate's mean and variance over all occupied components, whatever
-        their labels.
-        """
+        """Each coordinate's mean and variance over all occupied components, of any label."""
         theta, occupied = self.load(spread_rows(self.draws, self.searched))
         values = theta[occupied] if occupied.any() else theta.reshape(-1, theta.shape[2])
         values = np.sort(np.ascontiguousarray(values.T, np.float64), axis=1)
@@ -134,11 +130,10 @@ class Gaussian(Criterion):
 
     @cached_property
     def sharpness(self) -> Array:
-        """One over each coordinate's variance from draw to draw when it is sorted, which needs no
-        labels.
-        """
+        """One over each sorted coordinate's variance between draws, which needs no labels."""
         ordered = np.sort(self.filled(spread_rows(self.draws, min(self.searched, 128))), axis=1)
-        noise, pooled = ordered.var(axis=0, dtype=np.float64).mean(axis=0), self.pooled[1]
+        noise = ordered.var(axis=0, dtype=np.float64).mean(axis=0)
+        pooled = self.pooled[1]
         return np.divide(1, noise + 1e-12 * pooled, out=np.zeros_like(pooled), where=pooled > 0)
 
     def start_at(self, mean: Array) -> Slots:
@@ -159,7 +154,8 @@ class Gaussian(Criterion):
         precision = np.divide(1, variance, out=np.zeros_like(variance), where=pooled > 0)
         counts = counts[:, 0]
         share = (counts + 0.5) / (draws + 1)
-        occupied, empty = np.log(ratio).sum(axis=1) - 2 * np.log(share), -2 * np.log1p(-share)
+        occupied = np.log(ratio).sum(axis=1) - 2 * np.log(share)
+        empty = -2 * np.log1p(-share)
         objective = counts @ (occupied + np.count_nonzero(pooled)) + (draws - counts) @ empty
         return Slots(centre.mean + shift, precision, occupied, empty), float(objective)
 
@@ -173,9 +169,7 @@ class Gaussian(Criterion):
         return centre
 
     def starts(self, rows: Array, count: int) -> Iterator[Slots]:
-        """In turn, a single draw, and the draws sorted by one of the best separating
-        coordinates.
-        """
+        """In turn, one draw, and the draws sorted by one of the best separating coordinates."""
         theta, occupied = self.filled(rows), self.load(rows)[1]
         coordinates = np.argsort(-self.sharpness * self.pooled[1], kind="stable")
         for number, row in enumerate(scattered(len(rows), count)):

@@ -67,9 +67,7 @@ def _by_covariance(theta: Array, start: Labelling, margins: bool) -> Labelling:
 def _by_weight(
     theta: Array, perms: Array, weigh: Callable[[Array], Array], margins: bool
 ) -> Labelling:
-    """Recentre with the weight frozen, so that the objective falls; then refresh it, by shorter and
-    shorter steps.
-    """
+    """Recentre with the weight frozen, so that the objective falls; then refresh it, ever less."""
     centre, centred = _centred(theta, perms)
     weight, settled, converged = weigh(centre), None, False
     for refresh in range(8):
@@ -104,7 +102,8 @@ def bayes(
     """
     theta = component_draws(theta)
     draws, k, d = theta.shape
-    mask, given = occupancy(occupied, theta), not (weight is None or isinstance(weight, str))
+    mask = occupancy(occupied, theta)
+    given = not (weight is None or isinstance(weight, str))
     if isinstance(weight, str) and weight != "diagonal":
         raise InputError(f"weight must be a matrix, a function or 'diagonal', not {weight!r}.")
     if given and mask is not None:

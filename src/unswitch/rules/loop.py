@@ -20,9 +20,7 @@ _TASKS = 8
 
 @dataclass(frozen=True, eq=False)
 class Labelling:
-    """`relabelled[s, k] = raw[s, permutations[s, k]]`, and the objective reached
-    (lower is better).
-    """
+    """`relabelled[s, k] = raw[s, permutations[s, k]]`, and the objective (lower is better)."""
 
     permutations: Array
     objective: float

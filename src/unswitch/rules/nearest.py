@@ -26,14 +26,13 @@ def pivot(
     The "scaled" distance divides each coordinate by the spread of its sorted values from draw to
     draw, so that units do not matter. "raw" is the plain squared distance.
     """
-    theta, reference = component_draws(theta), real_array("reference", reference)
+    theta = component_draws(theta)
+    reference = real_array("reference", reference)
     if reference.shape[:1] != theta.shape[1:2] or reference.size != theta[0].size:
         raise InputError(f"reference must have the shape {theta.shape[1:]}, not {reference.shape}.")
     if distance not in (distances := ("scaled", "raw")):
         raise unknown("distance", distance, distances)
-    criterion, mean = (
-        Gaussian(theta, occupancy(occupied, theta)),
-        np.reshape(reference, theta.shape[1:]),
-    )
+    criterion = Gaussian(theta, occupancy(occupied, theta))
+    mean = np.reshape(reference, theta.shape[1:])
     slots = fixed_slots(mean, 1.0) if distance == "raw" else criterion.start_at(mean)
     return replace(match_once(criterion, slots, margins), centre=mean)

@@ -14,8 +14,7 @@ from unswitch.rules.loop import Labelling
 
 
 def order(theta: Any, by: int | Sequence[int] = 0) -> Labelling:
-    """Sort each draw of `theta` (S, K, d) by the coordinate `by`, or by several in dictionary
-    order.
+    """Sort each draw of `theta` (S, K, d) by the coordinate `by`, or by several in turn.
 
     The other coordinates break ties. A margin is the least gap between neighbours.
     """

@@ -43,7 +43,8 @@ class Chain:
             if math.isfinite(value := self._log_density(self.points[CURRENT])):
                 break
         self.status[online.VALUE] = value
-        self.centre, self.covariance = self.points[CURRENT].copy(), np.diag(scales**2)
+        self.centre = self.points[CURRENT].copy()
+        self.covariance = np.diag(scales**2)
         self.scale = 2.38**2 / self.size
 
     def _log_density(self, u: Array) -> float:
@@ -94,10 +95,8 @@ class Chain:
             target.walk(walker, self.rng, piece, thin)
             self._check()
             advance(len(piece) * thin)
-            done, count = (
-                done + count,
-                int(np.clip(0.1 * count / (time.perf_counter() - began + 1e-9), 1, 30 * count)),
-            )
+            done = done + count
+            count = int(np.clip(0.1 * count / (time.perf_counter() - began + 1e-9), 1, 30 * count))
         return kept
 
     def _check(self) -> None:
@@ -110,9 +109,7 @@ class Chain:
             )
 
     def warm_up(self, steps: int, advance: Advance) -> None:
-        """Stochastic approximation by batches, with a memory of about the later half of the steps
-        so far.
-        """
+        """Stochastic approximation by batches, remembering about the later half of the steps."""
         done, jumps = 0, np.zeros(2)
         while done < steps:
             count = min(max(4 * self.size, 50, done // 10), steps - done)
@@ -122,7 +119,8 @@ class Chain:
             rate, done = self._acceptance(), done + count
             jumps += self.status[[online.JUMPS, online.LANDED]]
             self.scale *= float(np.clip((rate + 0.02) / (_ACCEPTANCE + 0.02), 0.3, 2.0)) ** 0.7
-            gain, steps_taken = count / (count + done / 2 + 10 * self.size), points - self.centre
+            gain = count / (count + done / 2 + 10 * self.size)
+            steps_taken = points - self.centre
             self.centre = self.centre + gain * steps_taken.mean(axis=0)
             self.covariance = (
                 1 - gain
@@ -148,7 +146,8 @@ class Chain:
         origin = np.concatenate(
             [np.tile(self.centre[:size].reshape(k, d).mean(axis=0), k), self.centre[size:]]
         )
-        mu, sigma = (self.centre - origin) / units, self.covariance / np.outer(units, units)
+        mu = (self.centre - origin) / units
+        sigma = self.covariance / np.outer(units, units)
         v = np.linalg.solve(sigma, mu)[:size].reshape(k, d)
         gaps = v[:, None] - v[None]
         squares = 2 * np.sum(gaps**2, axis=2) + np.diag(np.full(k, np.inf))
@@ -160,16 +159,12 @@ class Chain:
             pull = np.outer(mu, np.linalg.solve(sigma, push))
             moved = sigma - (pull + pull.T) + 1e-10 * np.eye(self.size)
             if np.linalg.eigvalsh(moved)[0] > 0:
-                self.centre, self.covariance = (
-                    (mu + push) * units + origin,
-                    moved * np.outer(units, units),
-                )
+                self.centre = (mu + push) * units + origin
+                self.covariance = moved * np.outer(units, units)
                 return
         self.restarts += 1
-        self.centre, self.covariance = (
-            self.points[CURRENT].copy(),
-            np.diag(np.diag(self.covariance)),
-        )
+        self.centre = self.points[CURRENT].copy()
+        self.covariance = np.diag(np.diag(self.covariance))
 
     def finish(self, steps: int) -> float:
         """The random walk's acceptance rate. Refuses a run whose searches were cut short."""

@@ -1,6 +1,4 @@
-"""`amor`: adaptive Metropolis with online relabelling, for any target that is symmetric in its
-components.
-"""
+"""`amor`: adaptive Metropolis with online relabelling, for any symmetric target."""
 
 from __future__ import annotations
 
@@ -71,10 +69,8 @@ def _starts(target: Target, chains: int, rng: np.random.Generator) -> Array:
 def _aligned(target: Target, chain: Chain, points: Array) -> Array:
     """All points folded into one chain's cell. The target is symmetric, so any cell will do."""
     k, d, size = target.k, target.d, target.k * target.d
-    blocks, centre = (
-        np.ascontiguousarray(points[:, :size]).reshape(-1, k, d),
-        chain.centre[:size].reshape(1, k, d),
-    )
+    blocks = np.ascontiguousarray(points[:, :size]).reshape(-1, k, d)
+    centre = chain.centre[:size].reshape(1, k, d)
     form = split_form(inverse(chain.covariance), k, d)
     perms = search_draws(form, blocks, centre, shared=points[:, size:] - chain.centre[size:])[0]
     return permute_leading(points, perms[:, np.lexsort(centre[0].T[::-1])], d)
@@ -87,7 +83,8 @@ def _report(values: Array, densities: Array) -> tuple[str, list[int]]:
     flags = disagreeing(moments, draws, moments.shape[-1])
     if not flags.any():
         return "", []
-    means, spread = densities.mean(axis=1), float(np.median(densities.std(axis=1)))
+    means = densities.mean(axis=1)
+    spread = float(np.median(densities.std(axis=1)))
     strays = stray_chains(moments[..., flags], draws, len(flags), means)
     if caught := np.flatnonzero(means < means.max() - max(spread, 1.0)).tolist():
         gaps = listing(f"chain {c} by {means.max() - means[c]:.1f}" for c in caught)
@@ -141,11 +138,9 @@ def amor(
         if isinstance(log_density, Target)
         else user_target(log_density, initial, shared, bounds, shared_bounds, simplex)
     )
-    draws, chains, thin = (
-        whole_number("draws", draws),
-        whole_number("chains", chains),
-        whole_number("thin", thin),
-    )
+    draws = whole_number("draws", draws)
+    chains = whole_number("chains", chains)
+    thin = whole_number("thin", thin)
     size, source = target.initial.shape[1], generator(rng)
     if size > MAX_SIZE:
         raise LimitError(

@@ -108,10 +108,8 @@ def mixture_target(
     k, layout, source = model.check_k(k), model.layout, generator(rng)
     d, shared = int(np.sum(~layout.shared)), int(layout.shared.sum())
     cells = np.empty((k, layout.size), np.int64)
-    cells[:, ~layout.shared], cells[:, layout.shared] = (
-        np.arange(k * d).reshape(k, d),
-        k * d + np.arange(shared),
-    )
+    cells[:, ~layout.shared] = np.arange(k * d).reshape(k, d)
+    cells[:, layout.shared] = k * d + np.arange(shared)
 
     lower, covariances = np.full(k * d + shared, -np.inf), []
     for name, parameter in list(layout.parameters.items())[1:]:

@@ -69,7 +69,9 @@ def _sweeps(
     kept: Chains,
 ) -> None:
     k, size = len(theta), len(data.pairs)
-    space, eta, stats = block_space(data, k), np.empty((k, size)), np.empty((k, size))
+    space = block_space(data, k)
+    eta = np.empty((k, size))
+    stats = np.empty((k, size))
     for draw in range(len(kept.theta)):
         z = kept.z[draw]
         for _ in range(thin):
@@ -175,16 +177,12 @@ def sample(
     from unswitch.mixtures.record import to_tree
 
     model = Model.from_input(y, family, x=x, columns=columns, decimal=decimal).with_prior(prior)
-    k, draws, chains = (
-        model.check_k(k),
-        whole_number("draws", draws),
-        whole_number("chains", chains),
-    )
-    warmup, thin, source = (
-        whole_number("warmup", warmup, 0),
-        whole_number("thin", thin),
-        generator(rng),
-    )
+    k = model.check_k(k)
+    draws = whole_number("draws", draws)
+    chains = whole_number("chains", chains)
+    warmup = whole_number("warmup", warmup, 0)
+    thin = whole_number("thin", thin)
+    source = generator(rng)
     size = chains * draws * (8 * k * model.layout.size + model.n * allocations)
     gigabytes_limit("The draws", size, "Keep fewer draws, with thin=, or no allocations.", 8)
 
@@ -203,7 +201,8 @@ def sample(
 
     # A sweep commutes with permutations, so permuting the kept draws gives the same chain as
     # permuting within it.
-    theta, state = kept.theta.reshape(chains * draws, k, -1), kept.state.reshape(chains * draws, -1)
+    theta = kept.theta.reshape(chains * draws, k, -1)
+    state = kept.state.reshape(chains * draws, -1)
     mixed = shuffles(chains * draws, k, source)
     z = (
         relabel_values(kept.z.reshape(len(mixed), -1), mixed).reshape(kept.z.shape)

@@ -75,8 +75,11 @@ def run_blocks(log_weights: Array, first: float, orders: Array, rng: Any) -> tup
     on.
     """
     blocks, p = log_weights.shape
-    shares, paths = np.zeros((blocks, 4, p + 1)), np.empty((blocks, p), np.int64)
-    logs, chances, moves = np.empty(p + 1), np.empty(p + 1), np.empty((p + 1, p + 1))
+    shares = np.zeros((blocks, 4, p + 1))
+    paths = np.empty((blocks, p), np.int64)
+    logs = np.empty(p + 1)
+    chances = np.empty(p + 1)
+    moves = np.empty((p + 1, p + 1))
     for b in range(blocks):
         logs[0] = first
         for i in range(p):
@@ -172,12 +175,11 @@ def block_imh(
 
     from unswitch.draws.stamp import sample_dataset
 
-    blocks, p, chains = (
-        whole_number("blocks", blocks, 2),
-        whole_number("p", p),
-        whole_number("chains", chains),
-    )
-    total, source = blocks + whole_number("warmup", warmup, 0), generator(rng)
+    blocks = whole_number("blocks", blocks, 2)
+    p = whole_number("p", p)
+    chains = whole_number("chains", chains)
+    total = blocks + whole_number("warmup", warmup, 0)
+    source = generator(rng)
     if p > MAX_BLOCK:
         raise LimitError(
             f"p is {p}, and a block costs p³, so the limit is {MAX_BLOCK}. Use more blocks."

@@ -5,7 +5,7 @@ lives in the cell of points that are nearer to the centre μ, under Σ⁻¹, tha
 permutations are. A proposal is folded back into that cell, so its density is a sum over
 permutations, and the acceptance ratio has that sum on both sides.
 
-Some steps are jumps: proposals about μ, not about the current point, that are as wide as the target.
+Some steps are jumps: proposals as wide as the target, about μ and not about the current point.
 """
 
 from __future__ import annotations

@@ -99,8 +99,9 @@ def _limits(name: str, bounds: Bounds, size: int) -> Array:
 
 @functools.cache
 def _adapter(function: Any, has_shared: bool) -> Any:
-    """A user's Numba function as density(values, (K, d)). An exception cannot cross a pointer, so
-    it becomes NaN.
+    """A user's Numba function as density(values, (K, d)).
+
+    An exception cannot cross a pointer, so it becomes NaN.
     """
 
     def alone(values: Array, shape: tuple[int, int]) -> Any:
@@ -165,7 +166,8 @@ def user_target(
             raise InputError(f"Column {cells[0]} of initial is a simplex, so it must sum to one.")
 
     def plain(values: Array, shape: tuple[int, int]) -> float:
-        block, extra = values[: k * d].reshape(shape).copy(), values[k * d :].copy()
+        block = values[: k * d].reshape(shape).copy()
+        extra = values[k * d :].copy()
         return float(log_density(block) if shared is None else log_density(block, extra))
 
     starts = np.hstack([theta, np.broadcast_to(rest, (len(theta), rest.shape[-1]))])

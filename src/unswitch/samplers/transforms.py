@@ -20,8 +20,9 @@ _SPARE_SD = 0.25
 
 
 class Support(NamedTuple):
-    """Where a flat vector may lie. Each row of `simplexes` and `covariances` is a count, then
-    positions.
+    """Where a flat vector may lie.
+
+    Each row of `simplexes` and `covariances` is a count, then positions.
     """
 
     lower: Array
@@ -99,12 +100,11 @@ def constrain_all(u: Array, where: Support) -> tuple[Array, Array]:
 
 
 def unconstrain(x: Array, where: Support, rng: np.random.Generator) -> Array:
-    """Rows `u` that `constrain` takes to the rows of `x`. Not finite where `x` is outside the
-    support.
-    """
+    """Rows `u` that `constrain` takes to the rows of `x`. Not finite outside the support."""
     with np.errstate(all="ignore"):
         above, below = np.log(x - where.lower), np.log(where.upper - x)
-        has_lower, has_upper = np.isfinite(where.lower), np.isfinite(where.upper)
+        has_lower = np.isfinite(where.lower)
+        has_upper = np.isfinite(where.upper)
         u = np.where(
             has_lower, np.where(has_upper, above - below, above), np.where(has_upper, below, x)
         )

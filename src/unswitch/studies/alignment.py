@@ -112,9 +112,7 @@ def _named(structure: Structure, values: Mapping[str, Array], *, partly: bool) -
 
 
 def _first_terms(structure: Structure, reference: Mapping[str, Array], certain: bool) -> list[Term]:
-    """The reference's variables whose component axis is plain. The estimates decide
-    on the others.
-    """
+    """The reference's variables whose component axis is plain. The estimates decide the rest."""
     if certain:
         return [Term(key) for key in reference]
     k = min(reference.values(), key=np.ndim).shape[0]
@@ -142,10 +140,8 @@ def _match(
             f"components must include one of the reference's variables: {listing(reference)}."
         )
     theta = steering.features()[0]
-    rows, perms = (
-        np.flatnonzero(np.isfinite(theta).all(axis=(1, 2))),
-        identity(len(theta), structure.k),
-    )
+    rows = np.flatnonzero(np.isfinite(theta).all(axis=(1, 2)))
+    perms = identity(len(theta), structure.k)
     if not len(rows):
         raise InputError("Every estimate has missing values.")
     if not reference:

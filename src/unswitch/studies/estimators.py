@@ -129,8 +129,9 @@ def as_mixture(fitted: Any, family: Family) -> Mixture:
 
 
 def _sticks(a: Array, b: Array, perm: Array) -> tuple[Array, Array]:
-    """A Dirichlet process's Beta(a, b) sticks have an order. These sharp ones give the same
-    predictions in another.
+    """A Dirichlet process's Beta(a, b) sticks have an order.
+
+    These sharp ones give the same predictions in another.
     """
     taken, left = digamma(a) - digamma(a + b), digamma(b) - digamma(a + b)
     weights = np.exp(taken + np.cumsum(left) - left)[perm]
@@ -139,14 +140,14 @@ def _sticks(a: Array, b: Array, perm: Array) -> tuple[Array, Array]:
 
 
 def reordered(model: Any, perm: Array) -> Any:
-    """A copy of a scikit-learn mixture or an hmmlearn model, with its components in the order
-    `perm`.
-    """
+    """A copy of a scikit-learn mixture or hmmlearn model, with components in the order `perm`."""
     if hasattr(model, "get_parameters"):
         raise InputError(
             "Align a StepMix model's arrays, from get_parameters(), and not the model."
         )
-    out, k, is_hmm = copy.deepcopy(model), len(perm), hasattr(model, "transmat_")
+    out = copy.deepcopy(model)
+    k = len(perm)
+    is_hmm = hasattr(model, "transmat_")
     axes = dict(_HMM if is_hmm else _SCIKIT_LEARN)
     if getattr(model, "covariance_type", "tied") != "tied":
         axes |= _HMM_UNTIED if is_hmm else _SCIKIT_LEARN_UNTIED

@@ -21,8 +21,9 @@ ARRAY = "theta"  # the name of a plain array
 
 
 class Form(NamedTuple):
-    """Arrays (R, ...), whether each has its component axis first, and the way back from new values
-    and permutations.
+    """Arrays (R, ...), whether each has its component axis first, and the way back.
+
+    The way back takes new values and permutations.
     """
 
     arrays: dict[str, Array]

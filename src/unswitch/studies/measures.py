@@ -43,9 +43,7 @@ def labelled(outcomes: Outcomes, scheme: int, field: str = "estimate") -> Array:
 def _by_entry(
     outcomes: Outcomes, measure: Callable[[int, Callable[[str], Array], Any], dict[str, Any]]
 ) -> pd.DataFrame:
-    """A row for each scheme and number, from `measure(scheme, values of a field, place in the
-    rows)`.
-    """
+    """A row for each scheme and number, from `measure(scheme, a field's values, its place)`."""
     cell, done, rows = outcomes.cell, outcomes.replicates, {}
     every = np.arange(len(done.flags))
     for (s, scheme), (label, k, slot) in itertools.product(
@@ -73,13 +71,12 @@ def _spread(values: Array) -> dict[str, Any]:
 
 
 def errors(outcomes: Outcomes, level: float, kept: Array) -> pd.DataFrame:
-    """Bias, spread, reported standard errors and coverage, beside the asymptotic and complete-data
-    values.
-    """
+    """Bias, spread, reported errors and coverage, beside asymptotic and complete-data values."""
     cell, reach = outcomes.cell, ndtri((1 + level) / 2)
 
     def measure(scheme: int, values: Callable[[str], Array], place: Any) -> dict[str, Any]:
-        truth, complete = cell.truth.rows[place], outcomes.replicates.complete[(kept, *place)]
+        truth = cell.truth.rows[place]
+        complete = outcomes.replicates.complete[(kept, *place)]
         miss, reported = values("estimate")[kept] - truth, values("error")[kept]
         covered = np.where(np.isnan(reported), np.nan, np.abs(miss) <= reach * reported)
         optimism = (complete - truth) ** 2 - (values("complete")[kept] - truth) ** 2
@@ -131,7 +128,8 @@ def _squares(outcomes: Outcomes, rows: Array, labels: Array | None = None) -> Ar
 def risks(outcomes: Outcomes) -> pd.DataFrame:
     """Each scheme's mean of n·SS, its comparison with χ², and its optimism in the same units."""
     cell, done, rows = outcomes.cell, outcomes.replicates, {}
-    freedom, honest = cell.truth.layout.free(cell.truth.k), _squares(outcomes, done.complete)
+    freedom = cell.truth.layout.free(cell.truth.k)
+    honest = _squares(outcomes, done.complete)
     for s, scheme in enumerate(cell.schemes):
         losses = _squares(outcomes, done.estimate, done.labels[:, s])
         levels = np.sort(chdtr(freedom, np.maximum(losses[~np.isnan(losses)], 0)))
@@ -152,10 +150,8 @@ def risks(outcomes: Outcomes) -> pd.DataFrame:
 
 def agreement(outcomes: Outcomes) -> pd.DataFrame:
     """The share of fitted replicates that each pair of schemes labels alike."""
-    schemes, labels = (
-        outcomes.cell.schemes,
-        outcomes.replicates.labels[outcomes.replicates.flags & FAILED == 0],
-    )
+    schemes = outcomes.cell.schemes
+    labels = outcomes.replicates.labels[outcomes.replicates.flags & FAILED == 0]
     shares = [
         mean_and_error(1.0 * (labels == labels[:, [s]]).all(axis=2))[0] for s in range(len(schemes))
     ]
@@ -165,10 +161,8 @@ def agreement(outcomes: Outcomes) -> pd.DataFrame:
 def _wasserstein(values: Array, weights: Array, true_values: Array, true_weights: Array) -> Array:
     """The area between two mixing distributions on a line, for each replicate."""
     points = np.hstack([values, np.broadcast_to(true_values, values.shape)])
-    masses, order = (
-        np.hstack([weights, np.broadcast_to(-true_weights, values.shape)]),
-        np.argsort(points, axis=1),
-    )
+    masses = np.hstack([weights, np.broadcast_to(-true_weights, values.shape)])
+    order = np.argsort(points, axis=1)
     gaps = np.cumsum(np.take_along_axis(masses, order, 1), axis=1)[:, :-1]
     return np.asarray(
         np.sum(np.abs(gaps) * np.diff(np.take_along_axis(points, order, 1), axis=1), axis=1)
@@ -181,15 +175,14 @@ def _moments(values: Array, weights: Array) -> Iterator[Array]:
 
 
 def label_free(outcomes: Outcomes) -> pd.DataFrame:
-    """For each parameter's mixing distribution: the Wasserstein distance, and squared errors of its
-    mean and variance.
+    """Errors in each parameter's mixing distribution.
+
+    They are the Wasserstein distance, and the squared errors of its mean and variance.
     """
     truth, estimate, rows = outcomes.cell.truth, outcomes.replicates.estimate, {}
     for label, _, slot in truth.layout.entries(1)[1:]:
-        found, true = (
-            (estimate[..., slot], estimate[..., 0]),
-            (truth.rows[:, slot], truth.rows[:, 0]),
-        )
+        found = (estimate[..., slot], estimate[..., 0])
+        true = (truth.rows[:, slot], truth.rows[:, 0])
         row = _pair("wasserstein", _wasserstein(*found, *true))
         for name, ours, theirs in zip(
             ("mean_mse", "variance_mse"), _moments(*found), _moments(*true), strict=True
@@ -203,9 +196,7 @@ def label_free(outcomes: Outcomes) -> pd.DataFrame:
 
 
 def counts(outcomes: Outcomes) -> pd.DataFrame:
-    """One row: the replicates of each troubled kind, the share with an ambiguous match, and the
-    mean of α(y).
-    """
+    """One row: troubled replicates by kind, the share of ambiguous matches, and the mean α(y)."""
     done = outcomes.replicates
     row = {"replicates": len(done.flags)} | {
         name: int(np.sum(done.flags & flag > 0)) for name, flag in FLAGS.items()

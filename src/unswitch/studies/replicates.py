@@ -1,6 +1,4 @@
-"""One chunk of replicates: simulate or resample, fit, and label. It depends on its
-arguments alone.
-"""
+"""One chunk of replicates, from its arguments alone: simulate or resample, fit, and label."""
 
 from __future__ import annotations
 
@@ -145,10 +143,8 @@ def _fit_by_user(
                     {name: np.asarray(value, float) for name, value in known.items()}
                 )
             converged = facts.get("converged", facts.get("converged_", True))
-            rows[r], flags[r] = (
-                found,
-                UNCONVERGED * (not converged) + DEGENERATE * facts.get("degenerate", False),
-            )
+            rows[r] = found
+            flags[r] = UNCONVERGED * (not converged) + DEGENERATE * facts.get("degenerate", False)
         except Exception as error:  # whatever a fitter raises costs one replicate
             flags[r], messages[r] = FAILED, f"{type(error).__name__}: {error}"
     return cell.model.inward(rows), errors, flags, messages
@@ -221,7 +217,8 @@ def run_chunk(cell: Cell, seed: tuple[int, ...], count: int) -> tuple[Replicates
 
     stats = (z[:, None] == np.arange(k)[:, None]).astype(np.float64) @ statistics().swapaxes(1, 2)
     complete, sound = _complete_estimates(cell, stats)
-    sample, nearest = Sample(statistics, z, complete), labeller.nearest(theta)
+    sample = Sample(statistics, z, complete)
+    nearest = labeller.nearest(theta)
     labels = [
         np.stack([labeller.label(s, values, sample) for s in cell.schemes], axis=1)
         for values in (theta, complete)
@@ -232,12 +229,10 @@ def run_chunk(cell: Cell, seed: tuple[int, ...], count: int) -> tuple[Replicates
         else np.full(count, np.nan)
     )
     assert nearest.margins is not None
-    theta[failed], alpha[failed], nearest.margins[failed], complete[~sound] = (
-        np.nan,
-        np.nan,
-        np.nan,
-        np.nan,
-    )
+    theta[failed] = np.nan
+    alpha[failed] = np.nan
+    nearest.margins[failed] = np.nan
+    complete[~sound] = np.nan
     unclear = nearest.margins < np.maximum(_CLEAR_MARGIN / cell.n, nearest.losses)
     flags = (flags + EMPTY * (stats[..., 0] < 0.5).any(axis=1) + AMBIGUOUS * unclear).astype(
         np.int8

@@ -47,11 +47,9 @@ def bootstrap(
         )
     if kind not in (kinds := ("nonparametric", "parametric")):
         raise unknown("kind of bootstrap", kind, kinds)
-    model, replicates, level = (
-        fit.model,
-        whole_number("replicates", replicates),
-        fraction("level", level),
-    )
+    model = fit.model
+    replicates = whole_number("replicates", replicates)
+    level = fraction("level", level)
     unanswered = np.isnan(model.observations.y)
     cell = Cell(
         fit.mixture,

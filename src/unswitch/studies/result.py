@@ -35,9 +35,7 @@ _PANELS = 12
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Replicated(Result):
-    """Replicates under several schemes. `grid` holds the values of "truth" and "n", where several
-    were given.
-    """
+    """Replicates under several schemes. `grid` holds "truth" and "n", where several were given."""
 
     outcomes: list[Outcomes]
     grid: dict[str, list[Any]]
@@ -90,8 +88,9 @@ class Replicated(Result):
 
     @cached_property
     def estimates(self) -> xr.Dataset:
-        """Each parameter as (scheme, replicate, component, ...), in the truth's order. A failed fit
-        is NaN.
+        """Each parameter as (scheme, replicate, component, ...), in the truth's order.
+
+        A failed fit is NaN.
         """
         return self._parameters("estimate")
 
@@ -107,9 +106,7 @@ class Replicated(Result):
 
     @property
     def replicates(self) -> xr.Dataset:
-        """For each replicate: what went wrong, the fitter's error, the margin of its match, and
-        α(y).
-        """
+        """For each replicate: what went wrong, the fitter's error, its match's margin, and α(y)."""
 
         def build(outcomes: Outcomes) -> xr.Dataset:
             done, errors = outcomes.replicates, np.full(len(outcomes.replicates.flags), "", object)
@@ -170,9 +167,7 @@ class Study(Replicated):
     """A simulation study."""
 
     def summary(self, *, sound_only: bool = False) -> pd.DataFrame:
-        """Each scheme's errors in each parameter. `sound_only` leaves out degenerate and
-        unconverged fits.
-        """
+        """Each scheme's errors. `sound_only` leaves out degenerate and unconverged fits."""
 
         def measure(outcomes: Outcomes) -> pd.DataFrame:
             return measures.errors(
@@ -232,7 +227,8 @@ class Study(Replicated):
         """The error by scheme and sample size, for the first truth or a named one."""
         from unswitch.plots.estimates import errors_by_scheme
 
-        names, sizes = self.grid.get("truth", [None]), len(self.grid.get("n", [0]))
+        names = self.grid.get("truth", [None])
+        sizes = len(self.grid.get("n", [0]))
         if truth is not None and truth not in names:
             raise InputError(f"There is no truth {truth!r}. Choose from: {listing(names)}.")
         start = sizes * (0 if truth is None else names.index(truth))
@@ -266,8 +262,9 @@ class Bootstrap(Replicated):
 
     @property
     def ambiguous(self) -> float:
-        """The share of replicates whose second-best match has a loss n·SS under twice the best's,
-        or within 6 of it.
+        """The share of replicates whose match is in doubt.
+
+        Their second-best match has a loss n·SS under twice the best's, or within 6 of it.
         """
         return float(self.counts()["ambiguous"].iloc[0])
 
@@ -300,7 +297,8 @@ class Bootstrap(Replicated):
         """The replicates of each parameter under the first scheme."""
         from unswitch.plots.estimates import histograms
 
-        mixture, rows = self.outcomes[0].cell.truth, measures.labelled(self.outcomes[0], 0)
+        mixture = self.outcomes[0].cell.truth
+        rows = measures.labelled(self.outcomes[0], 0)
         slots: dict[str, int] = {
             label.replace("[0", "[k", 1): slot
             for label, _, slot in mixture.layout.entries(1)[:_PANELS]

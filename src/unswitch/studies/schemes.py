@@ -63,7 +63,8 @@ class Labeller:
     ) -> Labeller:
         """`weight` replaces J in the risk scheme, and is over the rows in the data's units."""
         truth = model.inward(rows)
-        sums, (_, basis) = expected_scores(model, truth), model.layout.tangent(len(rows))
+        sums = expected_scores(model, truth)
+        _, basis = model.layout.tangent(len(rows))
         information, complete = sums.outer[0], sums.outer[0] + sums.missing[0]
 
         # In coordinates where J_aug is the identity, J is diagonal with shares between 0 and 1.

@@ -105,11 +105,9 @@ def study(
         executor: A `concurrent.futures` executor or a Dask client. By default, threads.
     """
     truths, sizes, grid = _grid(truth, n)
-    replicates, names, level = (
-        whole_number("replicates", replicates),
-        scheme_names(schemes),
-        fraction("level", level),
-    )
+    replicates = whole_number("replicates", replicates)
+    names = scheme_names(schemes)
+    level = fraction("level", level)
     if any(function is not None and not callable(function) for function in (fitter, loss)):
         raise InputError("fitter and loss must be functions.")
     cells = []

@@ -39,9 +39,7 @@ def _log_normal(value: Any, mean: Any, variance: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class _NormalMeans(Prior):
-    """`hyper` is (mean, variance, shape, scale), or (mean, variance, shape, g, h) with a hidden
-    scale.
-    """
+    """`hyper` is (mean, variance, shape, scale); with a hidden scale, g and h replace the last."""
 
     mean: float | None = None
     variance: float | None = None
@@ -82,7 +80,10 @@ class _NormalMeans(Prior):
 
         In this order the density of the step is a permanent even when the variance is shared.
         """
-        centre, spread, shape, shared = hyper[0], hyper[1], hyper[2], constants[3]
+        centre = hyper[0]
+        spread = hyper[1]
+        shape = hyper[2]
+        shared = constants[3]
         components = len(theta)
         if len(state) and (state[0] <= 0 or stats[:, 0].sum() == 0):
             state[0] = max(rng.standard_gamma(hyper[3]) if random else hyper[3], 1e-100) / hyper[4]
@@ -137,7 +138,8 @@ class _NormalMeans(Prior):
         squares = on_arrays(_squares)(count, first, second, old[:, :, None, 1])
         rest = -model.log_component_prior(new, np.zeros((len(new), state.shape[1])))[:, None]
         if shared := model.data.constants[3]:
-            count, squares = count.sum(axis=1, keepdims=True), squares.sum(axis=1, keepdims=True)
+            count = count.sum(axis=1, keepdims=True)
+            squares = squares.sum(axis=1, keepdims=True)
         after = shape + count / 2
         scale = (state[:, :, None] if self.hidden else model.hyper[3]) + squares / 2
         spreads = (

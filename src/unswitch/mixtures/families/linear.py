@@ -36,9 +36,7 @@ def _structure(blocks: int, p: int, d: int, intercept: bool) -> tuple[Array, Arr
 
 @dataclass(frozen=True)
 class LinearFrame(Frame):
-    """y′ = (y − x·centre) / scale and x′ = x·whitener, so that sums of squares keep
-    their digits.
-    """
+    """y′ = (y − x·centre) / scale and x′ = x·whitener, so that sums of squares keep digits."""
 
     family: Linear
     centre: Array  # (p, columns)

@@ -44,9 +44,7 @@ def _covariance_at(constants: Array, block: int, i: int, j: int) -> int:
 
 @inline
 def _eliminate(a: Array, k: int, first: int, last: int, m: int) -> bool:
-    """Cholesky steps on columns `first` to `last` of a[k] (m, m), whose row m holds
-    pivot floors.
-    """
+    """Cholesky steps on columns `first` to `last` of a[k] (m, m). Its row m holds pivot floors."""
     clear = True
     for j in range(first, last):
         if not a[k, j, j] > a[k, m, j]:
@@ -121,7 +119,10 @@ def _count(stats: Array, k: int, shared: int) -> float:
 
 def maximise(stats: Array, constants: Array, theta: Array) -> bool:
     """Weighted least squares. A variance that has collapsed, or a spike, is degenerate."""
-    blocks, p, d, shared = constants[0], constants[1], constants[2], constants[3]
+    blocks = constants[0]
+    p = constants[1]
+    d = constants[2]
+    shared = constants[3]
     components, m, clear = len(stats), p + d, True
     a, root = np.empty((components, m + 1, m)), np.zeros((d, d))
     for block in range(blocks):
@@ -158,7 +159,10 @@ def update(
 def _update(
     stats: Array, constants: Array, hyper: Array, theta: Array, rng: Any, random: bool, a: Array
 ) -> None:
-    blocks, p, d, shared = constants[0], constants[1], constants[2], constants[3]
+    blocks = constants[0]
+    p = constants[1]
+    d = constants[2]
+    shared = constants[3]
     components, m, root = len(stats), p + d, a[len(stats)]
     for block in range(blocks):
         _factor(stats, constants, hyper, block, a)
@@ -230,7 +234,10 @@ def _natural(theta: Array, constants: Array, eta: Array, a: Array) -> None:
 
 def log_density(theta: Array, state: Array, constants: Array, hyper: Array) -> float:
     """The log prior of all components, in which a shared Σ counts once."""
-    blocks, p, d, shared = constants[0], constants[1], constants[2], constants[3]
+    blocks = constants[0]
+    p = constants[1]
+    d = constants[2]
+    shared = constants[3]
     m, total = p + d, 0.0
     a, g = np.empty((1, d + 1, d)), np.empty((d, m))
     for block in range(blocks):
@@ -271,7 +278,10 @@ def log_marginal(stats: Array, constants: Array, hyper: Array) -> float:
 
 @inline
 def _log_marginal(stats: Array, constants: Array, hyper: Array, a: Array) -> float:
-    blocks, p, d, shared = constants[0], constants[1], constants[2], constants[3]
+    blocks = constants[0]
+    p = constants[1]
+    d = constants[2]
+    shared = constants[3]
     m, total = p + d, 0.0
     for block in range(blocks):
         _factor(stats, constants, hyper, block, a)

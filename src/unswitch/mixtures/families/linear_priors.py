@@ -58,7 +58,8 @@ class _Conjugate(Prior):
             )
         mean = frame.coefficients_inward(np.resize(self.mean, frame.centre.shape))
         df, scale = self.wishart(blocks * d)
-        df, scale = df - (blocks - 1), scale / np.outer(frame.scale, frame.scale)
+        df = df - (blocks - 1)
+        scale = scale / np.outer(frame.scale, frame.scale)
         if np.any(np.diag(scale) < 1e-12 * (self.kappa * np.sum(mean**2, axis=0) + model.n)):
             raise InputError(
                 "The prior's scale is negligible beside the data's spread or the prior mean's "

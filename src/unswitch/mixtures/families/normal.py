@@ -108,8 +108,7 @@ class MultivariateNormal(Linear):
 
 @dataclass(frozen=True)
 class Regression(Linear):
-    """One column, linear in the covariates. A component has a `coefficient` (terms) and a
-    `variance`.
+    """One column, linear in the covariates, with a `coefficient` (terms) and a `variance`.
 
     An intercept comes first, unless `intercept` is false or x has a column of ones.
     """
