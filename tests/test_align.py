@@ -8,6 +8,7 @@ from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
 import unswitch as us
 from unswitch.permutations import permute
 from unswitch.permutations.algebra import shuffles
+from unswitch.studies.alignment import alignment
 
 TRUTH = MIXTURES["normal"]
 CENTRES = np.array([[0.0, 0, 0], [9, 0, 3], [0, 9, 6]])
@@ -59,6 +60,8 @@ def test_tables(estimates, style, tmp_path):
     shuffled.to_csv(tmp_path / "t.csv", index=False)
     for given, to in ((shuffled, TRUTH), (tmp_path / "t.csv", true.iloc[[0], 3:6])):
         pd.testing.assert_frame_equal(us.align(given, to=to).reset_index(drop=True), true)
+    means = alignment(shuffled, TRUTH).summary()["mean"]
+    assert len(means) == 12 and np.allclose(means, true[means.index].mean())
 
 
 def test_a_column_that_may_or_may_not_follow_is_asked_about(estimates):

@@ -88,7 +88,7 @@ class Chain:
             np.empty(target.k, np.int64),
             self.corrected,
         )
-        done, count = 0, 64
+        done, count = 0, max(64 // thin, 1)
         while done < draws:  # in pieces of about a tenth of a second, which change no result
             threads.checkpoint()
             began, piece = time.perf_counter(), kept[done : done + count]

@@ -178,7 +178,7 @@ def amor(
     densities = (kept[:, -1] - jacobians).reshape(chains, draws)
     remark, caught = _report(values, densities) if draws >= LEAST_DRAWS else ("", [])
     if remark:
-        warnings.warn(remark, UnswitchWarning, stacklevel=2)
+        warnings.warn(remark, UnswitchWarning, stacklevel=3)
     if permuted:
         values = permute_leading(values, shuffles(len(values), target.k, source), target.d)
     statistics = {

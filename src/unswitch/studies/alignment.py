@@ -24,7 +24,7 @@ from unswitch.relabelling.discovery import Discovery, Reading
 from unswitch.relabelling.following import Follower
 from unswitch.relabelling.terms import Structure, Term, component_view
 from unswitch.rules.loop import spread_rows
-from unswitch.studies.forms import ARRAY, open_estimates, open_reference
+from unswitch.studies.forms import ARRAY, Form, open_estimates, open_reference
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,17 +40,13 @@ class Alignment(Result):
     estimates: Any
     permutations: Array
     values: dict[str, Array]  # the aligned component variables, (R, K, ...)
+    names: list[str]  # of their entries
     skipped: int
 
     def summary(self) -> pd.DataFrame:
         """The mean and standard deviation of each aligned number."""
-        names = [
-            n
-            for key, v in self.values.items()
-            for n in entry_names(key, [range(size) for size in v.shape[1:]])
-        ]
         frame = pd.DataFrame(
-            np.hstack([v.reshape(len(v), -1) for v in self.values.values()]), columns=names
+            np.hstack([v.reshape(len(v), -1) for v in self.values.values()]), columns=self.names
         )
         return frame.agg(["mean", "std"]).T.rename(columns={"std": "sd"}).rename_axis("parameter")
 
@@ -164,6 +160,19 @@ def _match(
     return perms, rows
 
 
+def _names(structure: Structure, term: Term, form: Form, shown: Array) -> list[str]:
+    """What the estimates call the `shown` entries of a term."""
+
+    def own(key: str, values: Array) -> list[str]:
+        return form.columns.get(key) or entry_names(key, [range(n) for n in values.shape[1:]])
+
+    if term.kind != "axes":  # these are K values, which have no names among the estimates
+        return entry_names(f"{term.key} by component", [range(n) for n in shown.shape[1:]])
+    names = [name for key in structure.members(term.key) for name in own(key, form.arrays[key])]
+    positions = np.arange(len(names)).reshape(1, *structure.variables[term.key].values.shape[1:])
+    return [names[at] for at in component_view(positions, term.axes).ravel()]
+
+
 def alignment(
     estimates: Any,
     to: Any = None,
@@ -213,7 +222,8 @@ def alignment(
     }
     if len(lengths) != 1 or not min(lengths):
         raise InputError(
-            "The estimates show no one component axis. Give a reference with to=, or components=."
+            f"The estimates show no one component axis: with no reference that takes {_ENOUGH} or "
+            "more, whose labels differ. Give a reference with to=, or components=."
         )
     (structure.k,) = lengths.pop()
     stated.check_terms(structure)
@@ -239,7 +249,9 @@ def alignment(
         for t in structure.terms
     }
     shown = {key: view[..., 0] if view.shape[2] == 1 else view for key, view in shown.items()}
-    return Alignment(form.rebuild(structure.apply(perms), perms), perms, shown, count - len(rows))
+    names = [n for t in structure.terms for n in _names(structure, t, form, shown[t.key])]
+    aligned = form.rebuild(structure.apply(perms), perms)
+    return Alignment(aligned, perms, shown, names, count - len(rows))
 
 
 def align(

@@ -29,6 +29,7 @@ class Form(NamedTuple):
     arrays: dict[str, Array]
     components_first: bool
     rebuild: Callable[[dict[str, Array], Array], Any]
+    columns: Mapping[str, list[str]] = {}  # what a table calls each array's entries
 
 
 def _is_model(value: Any) -> bool:
@@ -79,7 +80,7 @@ def _of_table(table: pd.DataFrame, source: str = "") -> Form:
                 )
         return aligned
 
-    return Form(arrays, False, rebuild)
+    return Form(arrays, False, rebuild, columns)
 
 
 def open_estimates(
