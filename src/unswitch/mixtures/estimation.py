@@ -14,12 +14,13 @@ import pandas as pd
 from unswitch.core import threads
 from unswitch.core.errors import Array, InputError, Seed, generator, listing, unknown, whole_number
 from unswitch.core.result import Result
-from unswitch.mixtures.em import MAX_STEPS, TOLERANCE, climb, m_step
+from unswitch.mixtures.em import MAX_STEPS, TOLERANCE, m_step
 from unswitch.mixtures.family import Family
 from unswitch.mixtures.information import MAX_PARAMETERS, standard_errors
 from unswitch.mixtures.mixture import Mixture
 from unswitch.mixtures.model import Model
 from unswitch.mixtures.passes import all_statistics
+from unswitch.mixtures.ridges import converge
 from unswitch.mixtures.starts import explore, polish
 
 if TYPE_CHECKING:
@@ -222,9 +223,7 @@ def fit(
         end = polish(model, found, tolerance, max_steps)
         values = found.log_likelihood[found.sound]
     elif initial.rows.shape == (k, model.layout.size) and initial.family.name == model.family.name:
-        end = climb(
-            model, model.distinct, model.inward(initial.rows)[None, None], tolerance, max_steps
-        ).pick((0, 0))
+        end = converge(model, model.inward(initial.rows)[None], tolerance, max_steps).pick(0)
         starts, values = 1, np.empty(0)
     else:
         raise InputError(f"initial must be a mixture of {k} components of this family and size.")

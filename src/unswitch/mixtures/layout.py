@@ -127,6 +127,13 @@ class Layout:
         shared = int(self.shared.sum())
         return k * (self.size - shared - len(self.simplexes)) + shared - 1
 
+    def allows(self, rows: Array) -> bool:
+        """Whether rows (K, size) lie inside every parameter's range."""
+        values = self.unflatten(rows[None])
+        return bool((rows[:, 0] > 0).all()) and not any(
+            _fault(self.parameters[name], array) for name, array in values.items()
+        )
+
     def checked(self, values: Mapping[str, Any], *, draws: bool = False) -> Array:
         """The rows (K, size) of a mixture's checked values; with `draws`, (S, K, size)."""
         for name in values.keys() - self.parameters.keys():

@@ -14,6 +14,7 @@ from unswitch.mixtures.em import MAX_STEPS, TOLERANCE, Climbs, climb, m_step
 from unswitch.mixtures.family import log_allocation_prior
 from unswitch.mixtures.model import Model
 from unswitch.mixtures.passes import Data, all_expectations
+from unswitch.mixtures.ridges import converge
 
 SEARCH_ROWS = 10_000  # larger data are searched on a subsample of this size
 _SEARCH_TOLERANCE = 1e-6
@@ -235,10 +236,8 @@ def polish(
     """The best of the leading distinct modes in `found`, converged on all the data."""
     distinct = found.distinct()
     leaders = found.leading(10)[: 8 if model.distinct.rows <= SEARCH_ROWS else 2]
-    ends = climb(model, model.distinct, found.theta[None, leaders], tolerance, max_steps).pick(0)
+    ends = converge(model, found.theta[leaders], tolerance, max_steps)
     rest = [start for start in distinct if start not in leaders and found.sound[start]]
     while rest and not ends.sound.any():  # the leaders were on their way to collapse
-        ends = climb(
-            model, model.distinct, found.theta[None, [rest.pop(0)]], tolerance, max_steps
-        ).pick(0)
+        ends = converge(model, found.theta[[rest.pop(0)]], tolerance, max_steps)
     return ends.pick(ends.best()[0])
