@@ -48,10 +48,8 @@ def test_bfgs_alone_reaches_the_maximum_that_em_does(name):
 
 @pytest.mark.parametrize("name", MIXTURES)
 def test_points_outside_a_range_are_not_allowed(name):
-    mixture = MIXTURES[name]
-    layout = Model.from_input(
-        simulated(name, 50)[1], mixture.family, x=simulated(name, 50)[3]
-    ).layout
+    mixture, y, _, x = simulated(name, 50)
+    layout = Model.from_input(y, mixture.family, x=x).layout
     assert layout.allows(mixture.rows)
     for slot in (0, -1):  # a weight, and a variance, rate or probability
         rows = mixture.rows.copy()

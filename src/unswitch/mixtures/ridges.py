@@ -6,6 +6,8 @@ outer products of the scores, which even a subsample gives with the right flat d
 
 from __future__ import annotations
 
+from functools import reduce
+
 import numpy as np
 
 from unswitch.core import threads
@@ -14,7 +16,7 @@ from unswitch.mixtures.em import Climbs, climb, e_step, m_step
 from unswitch.mixtures.information import MAX_PARAMETERS, on_boundary, scores
 from unswitch.mixtures.model import Model
 
-MANY_ROWS = 10_000
+MANY_ROWS = 10_000  # with more, a subsample of this size guides the work
 _STRETCH = 60  # steps of EM between attempts on the ridge
 _BRISK = 15  # EM that converges in fewer steps met no ridge
 _HALVINGS = 12
@@ -92,4 +94,4 @@ def converge(model: Model, theta: Array, tolerance: float, max_steps: int) -> Cl
                 point, more = _follow(model, point, tolerance * model.n / 100, max_steps - steps)
                 steps += more
 
-    return Climbs(*map(np.concatenate, zip(*map(one, theta), strict=True)))
+    return reduce(Climbs.joined, map(one, theta))

@@ -14,9 +14,8 @@ from unswitch.mixtures.em import MAX_STEPS, TOLERANCE, Climbs, climb, m_step
 from unswitch.mixtures.family import log_allocation_prior
 from unswitch.mixtures.model import Model
 from unswitch.mixtures.passes import Data, all_expectations
-from unswitch.mixtures.ridges import converge
+from unswitch.mixtures.ridges import MANY_ROWS, converge
 
-SEARCH_ROWS = 10_000  # larger data are searched on a subsample of this size
 _SEARCH_TOLERANCE = 1e-6
 _KINDS = 4
 _K_MEANS, _SUBSETS, _SPREAD_SEEDS, _RANDOM_SEEDS = range(_KINDS)
@@ -197,7 +196,7 @@ def explore(
     best. Large data are subsampled, and the log likelihoods are scaled up to all the rows. With a
     prior, maxima are judged `_by_mass`.
     """
-    data, rows = model.distinct, max(SEARCH_ROWS, 20 * k * model.layout.size)
+    data, rows = model.distinct, max(MANY_ROWS, 20 * k * model.layout.size)
     if data.rows > 2 * rows:
         data = model.with_rows(rng.choice(model.n, rows, replace=False)).distinct
 
@@ -235,7 +234,7 @@ def polish(
 ) -> Climbs:
     """The best of the leading distinct modes in `found`, converged on all the data."""
     distinct = found.distinct()
-    leaders = found.leading(10)[: 8 if model.distinct.rows <= SEARCH_ROWS else 2]
+    leaders = found.leading(10)[: 8 if model.distinct.rows <= MANY_ROWS else 2]
     ends = converge(model, found.theta[leaders], tolerance, max_steps)
     rest = [start for start in distinct if start not in leaders and found.sound[start]]
     while rest and not ends.sound.any():  # the leaders were on their way to collapse
