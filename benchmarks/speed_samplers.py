@@ -7,7 +7,7 @@ from arviz_stats.base import array_stats
 from timing import heading, once, row, seconds, timed
 
 import unswitch as us
-from unswitch.samplers.independent import ORDERINGS, orderings, run_blocks
+from unswitch.samplers.block_imh import ORDERINGS, orderings, run_blocks
 
 
 def target(k):

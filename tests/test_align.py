@@ -8,7 +8,7 @@ from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
 import unswitch as us
 from unswitch.permutations import permute
 from unswitch.permutations.algebra import shuffles
-from unswitch.studies.alignment import alignment
+from unswitch.runs.alignment import alignment
 
 TRUTH = MIXTURES["normal"]
 CENTRES = np.array([[0.0, 0, 0], [9, 0, 3], [0, 9, 6]])
@@ -113,7 +113,7 @@ def test_scikit_learn(form, kind):
     ],
 )
 def test_hmmlearn(model, data):
-    from unswitch.studies.estimators import reordered
+    from unswitch.runs.estimators import reordered
 
     model.fit(data)
     for order in ORDERS:

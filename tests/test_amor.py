@@ -9,7 +9,7 @@ from cases import simulated
 from scipy.special import logsumexp
 
 import unswitch as us
-from unswitch.samplers import adaptation, adaptive
+from unswitch.samplers.amor import adaptation, sampler
 from unswitch.samplers.transforms import constrain_all, support, unconstrain
 
 
@@ -72,7 +72,7 @@ def test_jumps_multiply_the_effective_sample_size():
 
 
 def test_the_uncorrected_ratio_fails_the_same_test(monkeypatch):
-    monkeypatch.setattr(adaptive, "Chain", functools.partial(adaptation.Chain, corrected=False))
+    monkeypatch.setattr(sampler, "Chain", functools.partial(adaptation.Chain, corrected=False))
     assert worst_z(*OVERLAPPING, jumps=False) > 5
 
 
@@ -194,7 +194,7 @@ def test_equal_initial_components_and_odd_units():
 
 
 def test_the_barrier_pushes_nearly_equal_components_apart():
-    from unswitch.samplers.targets import user_target
+    from unswitch.samplers.amor.targets import user_target
 
     target = user_target(lambda t: -np.sum(t**2), [[0.0], [1.0]], None, None, None, None)
     chain = adaptation.Chain(target, np.zeros(2), np.random.default_rng(0))

@@ -35,9 +35,9 @@ def small_model(name, prior, n=8):
 
 def from_prior(model, k, count, rng):
     theta = np.ones((count, k, model.layout.size))
-    state = np.zeros((count, len(model.belief.hidden)))
+    state = np.zeros((count, len(model.prior.hidden)))
     nothing = np.zeros((k, len(model.data.pairs)))
-    alpha = np.full(k, model.belief.alpha)
+    alpha = np.full(k, model.prior.alpha)
     for point, hidden in zip(theta, state, strict=True):
         draw_parameters(
             model.update, nothing, model.data.constants, model.hyper, alpha, point, hidden, rng
@@ -106,7 +106,7 @@ def test_prior_densities_match_scipy(name, prior):
     model = small_model(name, prior)
     theta, state = from_prior(model, 1, 20, np.random.default_rng(1))
     expected = [
-        naive_log_prior(name, model.belief, model.layout.unflatten(row))
+        naive_log_prior(name, model.prior, model.layout.unflatten(row))
         for row in model.outward(theta)[:, 0]
     ]
     _, log_volume = np.linalg.slogdet(model.outward_steps(np.eye(model.layout.size)))

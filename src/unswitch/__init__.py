@@ -26,11 +26,11 @@ if TYPE_CHECKING:
     from unswitch.relabelling.comparison import compare_rules as compare_rules
     from unswitch.relabelling.pipeline import relabel as relabel
     from unswitch.relabelling.result import Relabelled as Relabelled
-    from unswitch.samplers.adaptive import amor as amor
-    from unswitch.samplers.builtin_target import mixture_target as mixture_target
+    from unswitch.runs.alignment import align as align
+    from unswitch.samplers.amor.builtin_target import mixture_target as mixture_target
+    from unswitch.samplers.amor.sampler import amor as amor
+    from unswitch.samplers.block_imh import block_imh as block_imh
     from unswitch.samplers.gibbs import sample as sample
-    from unswitch.samplers.independent import block_imh as block_imh
-    from unswitch.studies.alignment import align as align
     from unswitch.studies.resampling import bootstrap as bootstrap
     from unswitch.studies.result import Bootstrap as Bootstrap
     from unswitch.studies.result import Study as Study
@@ -50,9 +50,9 @@ _HOMES = {
     "Relabelled": "relabelling.result",
     "Study": "studies.result",
     "UnswitchWarning": "core.errors",
-    "align": "studies.alignment",
-    "amor": "samplers.adaptive",
-    "block_imh": "samplers.independent",
+    "align": "runs.alignment",
+    "amor": "samplers.amor.sampler",
+    "block_imh": "samplers.block_imh",
     "bootstrap": "studies.resampling",
     "choose_k": "marginal.interface",
     "compare_rules": "relabelling.comparison",
@@ -60,7 +60,7 @@ _HOMES = {
     "evidence_from_draws": "marginal.foreign",
     "fit": "mixtures.estimation",
     "gibbs_proposal": "marginal.interface",
-    "mixture_target": "samplers.builtin_target",
+    "mixture_target": "samplers.amor.builtin_target",
     "relabel": "relabelling.pipeline",
     "sample": "samplers.gibbs",
     "study": "studies.simulation",

@@ -7,7 +7,14 @@ from typing import Annotated
 import typer
 
 from unswitch import __version__
-from unswitch.cli import draws, models, studies
+from unswitch.cli import (
+    align_command,
+    evidence_command,
+    fit_command,
+    relabel_command,
+    sample_command,
+    studies,
+)
 
 app = typer.Typer(
     add_completion=False,
@@ -16,13 +23,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    draws.relabel,
-    models.fit,
-    models.sample,
-    models.evidence,
+    relabel_command.relabel,
+    fit_command.fit,
+    sample_command.sample,
+    evidence_command.evidence,
     studies.study,
     studies.bootstrap,
-    studies.align,
+    align_command.align,
 ):
     app.command()(command)
 

@@ -17,7 +17,7 @@ from unswitch.mixtures.model import Model
 from unswitch.mixtures.passes import all_probabilities, all_statistics
 from unswitch.permutations.algebra import permute
 from unswitch.permutations.permanent import log_permanent, permanent_marginals
-from unswitch.rules.least_squares import bayes
+from unswitch.rules.bayes_rule import bayes
 
 _LEAST_SHARE = 1e-4  # of q, for a slot to keep a component when pruning
 _LISTED = 2000  # permutations, up to which a pruned sum lists them
@@ -122,7 +122,7 @@ class BestAllocation(_FixedProposal):
         z = all_probabilities(model.data, model.coefficients(theta)).argmax(axis=1)
         state = (
             np.median(self.searched.state, axis=0, keepdims=True)
-            if model.belief.hidden
+            if model.prior.hidden
             else self.searched.state[:1]
         )
         self.proposal = Proposal(model, all_statistics(model.data, z, self.k), theta, state)

@@ -17,11 +17,11 @@ from unswitch.core import threads
 from unswitch.core.compiled import kernel, lean
 from unswitch.core.errors import Array
 from unswitch.marginal.proposal import Proposal
-from unswitch.marginal.split_merge import compact, move_space, split_or_merge
 from unswitch.mixtures.model import Model
 from unswitch.mixtures.passes import Data, statistic
 from unswitch.mixtures.starts import pick
 from unswitch.samplers.gibbs import Chains, run_chains
+from unswitch.samplers.split_merge import compact, move_space, split_or_merge
 
 _WIDE = 9  # free parameters in a component
 _FEW = 10  # observations for each parameter
@@ -30,7 +30,7 @@ _FEW = 10  # observations for each parameter
 def is_rugged(model: Model, k: int) -> bool:
     """Whether plain Gibbs sweeps are likely to stick, and collapsed ones can take their place."""
     free = model.layout.free(k)
-    return model.belief.conjugate and k > 1 and free >= _WIDE * k and model.n < _FEW * free
+    return model.prior.conjugate and k > 1 and free >= _WIDE * k and model.n < _FEW * free
 
 
 def collapsed_cost(model: Model, k: int) -> float:
@@ -148,7 +148,7 @@ def collapsed_chains(
     streams = rng.spawn(len(theta))
     log_counts = gammaln(k + 1) - gammaln(np.arange(k + 1, 0, -1))
     functions = model.natural, model.update, model.marginal, model.data
-    prior = model.hyper, model.belief.alpha, bool(model.layout.shared.any()), log_counts
+    prior = model.hyper, model.prior.alpha, bool(model.layout.shared.any()), log_counts
     step = int(5e7 / collapsed_cost(model, k))
 
     def run(chain: int) -> None:

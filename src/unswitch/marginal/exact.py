@@ -17,7 +17,7 @@ MAX_ROWS = 15
 
 
 def is_exact(model: Model, k: int) -> bool:
-    return model.belief.conjugate and (
+    return model.prior.conjugate and (
         k == 1 or (model.n <= MAX_ROWS and not model.layout.shared.any())
     )
 
@@ -52,7 +52,7 @@ class Exact(Estimator):
         self.sums: list[float] = []
 
     def estimate(self, k: int) -> Estimate:
-        model, alpha, n = self.model, self.model.belief.alpha, self.model.n
+        model, alpha, n = self.model, self.model.prior.alpha, self.model.n
         if k == 1:
             value = model.log_marginal(all_statistics(model.data, np.zeros((1, n), np.int64), 1))[0]
             return Estimate("exact", float(value) + model.total_log_base, 0.0)

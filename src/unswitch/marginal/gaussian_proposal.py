@@ -21,7 +21,7 @@ from unswitch.mixtures.estimation import fit
 from unswitch.mixtures.layout import positive_definite
 from unswitch.permutations.algebra import permute_leading
 from unswitch.permutations.quadratic import log_gaussian_sum
-from unswitch.rules.least_squares import bayes
+from unswitch.rules.bayes_rule import bayes
 
 _SEARCH_BUDGET = 40_000  # evaluations of the log density
 

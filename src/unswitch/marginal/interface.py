@@ -106,7 +106,7 @@ def _method(method: str, model: Model, ks: Sequence[int]) -> str:
 def _evidence(solver: Solver, k: int, method: str) -> Evidence:
     answer = _by_name(solver, k, method) if method in ESTIMATORS else solver.solve(k)
     model, notes = solver.model, []
-    if flaw := model.belief.flaw(model, k):
+    if flaw := model.prior.flaw(model, k):
         notes.append(f"{flaw} This is the evidence away from there, as suits rounded data.")
     precision = solver.limits.precision
     return Evidence(k, answer.estimate, answer.parts, precision, model.describe(), notes)
@@ -199,7 +199,7 @@ def choose_k(
     solver = _solver(model, ks, Limits(precision, budget, time_limit), rng)
     method = _method(method, model, ks)
     factors = {"narrower": 1 / WIDENING, "wider": WIDENING} if sensitivity and len(ks) > 1 else {}
-    priors = {name: p for name, factor in factors.items() if (p := model.belief.widened(factor))}
+    priors = {name: p for name, factor in factors.items() if (p := model.prior.widened(factor))}
     table, alternatives = {}, {}
     with progress_bar("Evidence", len(ks) + len(priors), progress) as advance:
         for value in ks:
@@ -209,7 +209,7 @@ def choose_k(
             widened = solver.under(model.with_prior(other))
             alternatives[name] = [widened.rough(value) for value in ks]
             advance(1)
-    return Choice(check_neighbours(table, model.belief.alpha, model.n), alternatives)
+    return Choice(check_neighbours(table, model.prior.alpha, model.n), alternatives)
 
 
 @dataclass(frozen=True)
@@ -223,7 +223,7 @@ class GibbsProposal:
 
     def _theta(self, rows: Array) -> tuple[Model, Array, Array]:
         model = self.proposal.model
-        return model, model.inward(rows), np.zeros((len(rows), len(model.belief.hidden)))
+        return model, model.inward(rows), np.zeros((len(rows), len(model.prior.hidden)))
 
     def rvs(self, size: int, random_state: np.random.Generator) -> Array:
         theta, _ = self.proposal.draw(size, random_state)

@@ -20,10 +20,10 @@ from unswitch.core.errors import Array
 from unswitch.marginal.classical import Bridge
 from unswitch.marginal.estimate import Estimate, Estimator, widen
 from unswitch.marginal.importance import Dual
-from unswitch.marginal.split_merge import compact, move_space, split_or_merge
 from unswitch.mixtures.passes import Data, allocate, block_space, coefficients
 from unswitch.mixtures.starts import explore, pick
 from unswitch.samplers.gibbs import draw_parameters, sweep_cost
+from unswitch.samplers.split_merge import compact, move_space, split_or_merge
 
 CHAINS = 16
 _SWEEPS = 1500
@@ -97,7 +97,7 @@ class Ladder(Estimator):
         self.anchor, self.model, self.most, self.streams = anchor, model, most, rng.spawn(CHAINS)
         ks = np.arange(least, most + 1)
         t = np.arange(most + 1)[:, None]
-        alpha = model.belief.alpha
+        alpha = model.prior.alpha
         # The log prior of a partition with t clusters, given K.
         self.ways = np.full((most + 1, most + 1), -np.inf)
         self.ways[:, least:] = (
@@ -122,11 +122,11 @@ class Ladder(Estimator):
         self._run(_SWEEPS, afresh=True)
 
     def _run(self, sweeps: int, *, afresh: bool) -> None:
-        model, moves = self.model, int(self.model.belief.conjugate and self.model.n > 1)
+        model, moves = self.model, int(self.model.prior.conjugate and self.model.n > 1)
         log_counts = logsumexp(self.ways + self.bonus, axis=1)
         self.chances = np.exp(self.ways + self.bonus - log_counts[:, None])
         cost = sweep_cost(model, (self.anchor.k + self.most + 1) // 2) * (1 + 1.5 * moves)
-        alpha = np.full(self.most, model.belief.alpha)
+        alpha = np.full(self.most, model.prior.alpha)
         if afresh:
             self.visits = np.zeros((CHAINS, self.most + 1))
 

@@ -189,7 +189,7 @@ class Sequential(Estimator):
                 model.update,
                 self.data,
                 self.hyper,
-                model.belief.alpha,
+                model.prior.alpha,
                 part,
                 start,
                 end,
@@ -204,7 +204,7 @@ class Sequential(Estimator):
         theta, _ = m_step(
             self.model, all_statistics(self.data, np.zeros((1, self.model.n), np.int64), 1)
         )
-        hidden = len(self.model.belief.hidden)
+        hidden = len(self.model.prior.hidden)
         return Cloud(np.tile(theta, (size, self.k, 1)), np.zeros((size, hidden)), np.zeros(size))
 
     def _pilot(self, most_stages: int) -> list[float]:

@@ -95,7 +95,7 @@ class Proposal:
         return (
             draws
             * len(self)
-            * (20 + k * k * (3 + size / 16 + 15 * (not self.model.belief.conjugate)) + summing)
+            * (20 + k * k * (3 + size / 16 + 15 * (not self.model.prior.conjugate)) + summing)
             / 1e9
         )
 
@@ -106,7 +106,7 @@ class Proposal:
     def step(self, picks: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """The next Gibbs step from each of the states `picks`."""
         model, theta, state = self.model, self.theta[picks], self.state[picks]
-        alpha = np.full(theta.shape[1], model.belief.alpha)
+        alpha = np.full(theta.shape[1], model.prior.alpha)
         _draw(
             model.update,
             np.ascontiguousarray(self.stats),
@@ -123,20 +123,20 @@ class Proposal:
     @cached_property
     def _normalisers(self) -> Array:
         model = self.model
-        total = log_allocation_prior(self.stats[..., 0], model.belief.alpha) + math.lgamma(
+        total = log_allocation_prior(self.stats[..., 0], model.prior.alpha) + math.lgamma(
             self.stats.shape[1] + 1
         )
-        if model.belief.conjugate:
+        if model.prior.conjugate:
             total += model.log_marginal(self.stats)
         return total
 
     def terms(self, theta: Array) -> tuple[Array, Array]:
         """For theta (S, K, 1 + D): log entries (S, J, K, K), and each permanent's factor (S, J)."""
         model, (states, k, size) = self.model, self.stats.shape
-        if model.belief.conjugate:
+        if model.prior.conjugate:
             logs = self.stats.reshape(-1, size) @ model.coefficients(theta).swapaxes(1, 2)
             return logs.reshape(len(theta), states, k, k), -self._normalisers
-        logs, rest = model.belief.log_update(model, self.stats, self.theta, self.state, theta)
+        logs, rest = model.prior.log_update(model, self.stats, self.theta, self.state, theta)
         return logs + self.stats[..., :1] * np.log(
             theta[:, None, None, :, 0]
         ), rest - self._normalisers

@@ -84,7 +84,7 @@ def _climb(
 def conditional_means(model: Model, theta: Array, z: Array) -> Array:
     """E[θ | z, y] for each draw. Without conjugacy, the fixed point of the conditional means."""
     out = theta.copy()
-    prior = model.belief
+    prior = model.prior
     unused = np.random.default_rng(0)
     data, update, hyper = model.data, model.update, model.hyper
 
@@ -105,7 +105,7 @@ def posterior_modes(model: Model, theta: Array) -> Array:
     The modes are those of the posterior density in the family's natural parameters.
     """
     out = theta.copy()
-    prior = model.belief
+    prior = model.prior
     unused = np.random.default_rng(0)
     data, natural, update, hyper = model.distinct, model.natural, model.update, model.hyper
 

@@ -96,7 +96,7 @@ class Model:
     family: Family
     observations: Observations
     frame: Frame
-    prior: Prior | None = None
+    optional_prior: Prior | None = None
 
     @classmethod
     def of(cls, family: Family, observations: Observations) -> Model:
@@ -115,7 +115,7 @@ class Model:
         missing = [name for name, value in given.fields().items() if value is None]
         defaults = given.defaults(self) if missing else {}
         full = dataclasses.replace(given, **{n: defaults[n] for n in missing if n in defaults})
-        return dataclasses.replace(self, prior=full)
+        return dataclasses.replace(self, optional_prior=full)
 
     def with_rows(self, rows: Array | slice) -> Model:
         return dataclasses.replace(self, observations=self.observations.take(rows))
@@ -123,7 +123,9 @@ class Model:
     def describe(self) -> dict[str, Any]:
         """The family, its options and the prior, as settings."""
         settings = {"family": self.family.name, **dataclasses.asdict(self.family), "n": self.n}
-        return settings if self.prior is None else settings | {"prior": self.prior.describe()}
+        return (
+            settings if self.optional_prior is None else settings | {"prior": self.prior.describe()}
+        )
 
     def check_k(self, k: Any, *, rows: bool = True) -> int:
         """`k` as a number of components; with `rows`, no more than there are observations."""
@@ -181,23 +183,23 @@ class Model:
         return pointer(self.family.maximise, passes.MAXIMISE)
 
     @property
-    def belief(self) -> Prior:
+    def prior(self) -> Prior:
         """The prior, for code that needs one."""
-        assert self.prior is not None
-        return self.prior
+        assert self.optional_prior is not None
+        return self.optional_prior
 
     @property
     def update(self) -> Any:
-        return pointer(self.belief.update, passes.UPDATE)
+        return pointer(self.prior.update, passes.UPDATE)
 
     @property
     def prior_density(self) -> Any:
-        return pointer(self.belief.log_density, passes.LOG_DENSITY)
+        return pointer(self.prior.log_density, passes.LOG_DENSITY)
 
     @property
     def marginal(self) -> Any:
         return pointer(
-            self.belief.log_marginal if self.belief.conjugate else _no_marginal, passes.LOG_MARGINAL
+            self.prior.log_marginal if self.prior.conjugate else _no_marginal, passes.LOG_MARGINAL
         )
 
     def log_marginal(self, stats: Array) -> Array:
@@ -208,7 +210,7 @@ class Model:
 
     @cached_property
     def hyper(self) -> Array:
-        return np.ascontiguousarray(self.belief.pack(self), np.float64)
+        return np.ascontiguousarray(self.prior.pack(self), np.float64)
 
     def inward(self, rows: Array) -> Array:
         """Rows in the data's units as theta."""
@@ -251,5 +253,5 @@ class Model:
 
     def log_posterior(self, theta: Array, state: Array) -> Array:
         """Log prior plus log likelihood, up to a constant."""
-        weights = (self.belief.alpha - 1) * np.log(np.maximum(theta[..., 0], TINY)).sum(axis=-1)
+        weights = (self.prior.alpha - 1) * np.log(np.maximum(theta[..., 0], TINY)).sum(axis=-1)
         return self.log_likelihood(theta) + self.log_component_prior(theta, state) + weights

@@ -23,7 +23,7 @@ def to_tree(
     z: Array | None = None,
 ) -> xr.DataTree:
     """Draws theta (chain, draw, K, 1 + D), with hidden hyperparameters and allocations."""
-    layout, data, prior = model.layout, model.observations, model.belief
+    layout, data, prior = model.layout, model.observations, model.prior
     values = layout.unflatten(model.outward(theta))
     variables: dict[str, Any] = {name: (layout.dims(name), array) for name, array in values.items()}
     hidden = prior.hidden_outward(model, state)

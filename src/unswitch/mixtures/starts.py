@@ -143,7 +143,7 @@ def _by_mass(model: Model, data: Data, ends: Climbs) -> Climbs:
     Under a conjugate prior that is the variational bound at their classification probabilities,
     which a collapsed component cannot inflate. Otherwise it is Schwarz's approximation.
     """
-    if not model.belief.conjugate:
+    if not model.prior.conjugate:
         penalty = 0.5 * model.layout.free(ends.theta.shape[1]) * math.log(data.counts.sum())
         return ends._replace(log_likelihood=ends.log_likelihood - penalty)
     eta = model.coefficients(ends.theta)
@@ -152,9 +152,7 @@ def _by_mass(model: Model, data: Data, ends: Climbs) -> Climbs:
         values - np.sum(stats * eta, axis=(1, 2)), 0, data.counts.sum() * math.log(eta.shape[1])
     )
     bound = (
-        model.log_marginal(stats)
-        + log_allocation_prior(stats[..., 0], model.belief.alpha)
-        + entropy
+        model.log_marginal(stats) + log_allocation_prior(stats[..., 0], model.prior.alpha) + entropy
     )
     return ends._replace(log_likelihood=np.nan_to_num(bound, nan=-np.inf), sound=np.isfinite(bound))
 
@@ -202,7 +200,7 @@ def explore(
 
     def climbed(theta: Array) -> Climbs:
         ends = climb(model, data, theta[None], _SEARCH_TOLERANCE, min(max_steps, 500)).pick(0)
-        return ends if model.prior is None else _by_mass(model, data, ends)
+        return ends if model.optional_prior is None else _by_mass(model, data, ends)
 
     found = climbed(starting_points(model, data, k, starts, rng)[0])
     if rounds and k > 2:

@@ -14,7 +14,7 @@ from unswitch.relabelling.following import Follower, Options
 from unswitch.relabelling.screening import Screen, doubt
 from unswitch.relabelling.switching import Evidence
 from unswitch.relabelling.terms import Structure, Term, is_location, require_finite
-from unswitch.rules.equivalence import ecr_iterative_1
+from unswitch.rules.ecr_rule import ecr_iterative_1
 from unswitch.rules.gaussian import Gaussian
 from unswitch.rules.loop import recentre, spread_rows
 

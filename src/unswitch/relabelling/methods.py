@@ -208,7 +208,7 @@ def _modes(inputs: Inputs) -> Outcome:
 
     model, theta = inputs.model, inputs.model_theta
     modes = posterior_modes(model, permute(theta, order := canonical(theta)))
-    heights = model.log_posterior(modes, np.zeros((len(modes), len(model.belief.hidden))))
+    heights = model.log_posterior(modes, np.zeros((len(modes), len(model.prior.hidden))))
     found = rules.mode_based(permute(theta, order), modes, heights, margins=True)
     note = f"{found.minor_share:.1%} of the draws climb to a minor mode."
     return Outcome(

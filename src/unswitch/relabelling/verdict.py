@@ -84,7 +84,7 @@ def statements(result: Relabelled) -> list[str]:
     if result.model is not None:
         from unswitch.mixtures.family import prior_statement
 
-        lines.append(prior_statement(result.model.belief.describe()))
+        lines.append(prior_statement(result.model.prior.describe()))
     if diagnosis.skipped:
         lines.append(f"Not judged, for NaN or infinite draws: {listing(diagnosis.skipped)}.")
     return lines + result.notes

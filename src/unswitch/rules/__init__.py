@@ -3,19 +3,19 @@
 No result depends on the labels that came in, and no rule enumerates permutations.
 """
 
+from unswitch.rules.bayes_rule import bayes
 from unswitch.rules.classification import Probabilities
-from unswitch.rules.clustering import PointProcess, point_process
-from unswitch.rules.data_distance import data_based
-from unswitch.rules.equivalence import ecr, ecr_iterative_1, ecr_iterative_2
-from unswitch.rules.kullback_leibler import stephens
+from unswitch.rules.data_based_rule import data_based
+from unswitch.rules.ecr_rule import ecr, ecr_iterative_1, ecr_iterative_2
 from unswitch.rules.label_free import density_estimate, point_set_estimate
-from unswitch.rules.latent_means import LatentLabelling, latent_bayes
-from unswitch.rules.least_squares import bayes
+from unswitch.rules.latent_bayes_rule import LatentLabelling, latent_bayes
 from unswitch.rules.loop import Labelling
-from unswitch.rules.modal import ModeLabelling, mode_based
-from unswitch.rules.nearest import pivot
-from unswitch.rules.sorting import order
-from unswitch.rules.uncertain import SoftLabelling, probabilistic
+from unswitch.rules.mode_based_rule import ModeLabelling, mode_based
+from unswitch.rules.order_rule import order
+from unswitch.rules.pivot_rule import pivot
+from unswitch.rules.point_process_rule import PointProcess, point_process
+from unswitch.rules.probabilistic_rule import SoftLabelling, probabilistic
+from unswitch.rules.stephens_rule import stephens
 
 __all__ = [
     "Labelling",

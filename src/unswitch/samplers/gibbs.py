@@ -115,7 +115,7 @@ def run_chains(
     """Run a chain from each of `theta` (chains, K, 1 + D), with no permutation step."""
     chains, k, size = theta.shape
     data, natural, update, hyper = model.data, model.natural, model.update, model.hyper
-    hidden, alpha = len(model.belief.hidden), np.full(k, model.belief.alpha)
+    hidden, alpha = len(model.prior.hidden), np.full(k, model.prior.alpha)
     widths = ((k, size), (hidden,), (k, len(data.pairs) * statistics), (model.n * allocations,))
 
     def storage(*lead: int) -> Chains:
@@ -142,7 +142,7 @@ def run_chains(
     if (
         hidden
         and not np.abs(kept.state).min() > _COLLAPSED
-        and (flaw := model.belief.flaw(model, k))
+        and (flaw := model.prior.flaw(model, k))
     ):
         raise InputError(
             f"{flaw} The chains collapsed onto them. Use the Independent prior, or add noise as "

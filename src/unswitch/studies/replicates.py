@@ -18,7 +18,7 @@ from unswitch.mixtures.mixture import Mixture
 from unswitch.mixtures.model import Model
 from unswitch.mixtures.passes import Data, allocate, block_space
 from unswitch.mixtures.starts import starting_points
-from unswitch.studies.estimators import as_mixture
+from unswitch.runs.estimators import as_mixture
 from unswitch.studies.schemes import Labeller, Sample
 
 FAILED, DEGENERATE, UNCONVERGED, EMPTY, AMBIGUOUS, LOCAL = 1, 2, 4, 8, 16, 32

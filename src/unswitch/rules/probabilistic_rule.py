@@ -13,7 +13,7 @@ from unswitch.permutations.assignment import assign_into
 from unswitch.permutations.permanent import permanent_marginals
 from unswitch.rules.allocations import label_counts, totals_by_label
 from unswitch.rules.arrays import component_draws, labels
-from unswitch.rules.least_squares import bayes
+from unswitch.rules.bayes_rule import bayes
 from unswitch.rules.loop import Labelling, spread_rows
 
 

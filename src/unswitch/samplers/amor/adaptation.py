@@ -11,9 +11,9 @@ from unswitch.core import threads
 from unswitch.core.errors import Array, InputError, LimitError
 from unswitch.core.progress import Advance
 from unswitch.permutations.search import split_form
-from unswitch.samplers import online
-from unswitch.samplers.online import CENTRE, CONSTRAINED, CURRENT
-from unswitch.samplers.targets import Target
+from unswitch.samplers.amor import kernels
+from unswitch.samplers.amor.kernels import CENTRE, CONSTRAINED, CURRENT
+from unswitch.samplers.amor.targets import Target
 from unswitch.samplers.transforms import constrain_all
 
 _ACCEPTANCE = 0.25
@@ -42,7 +42,7 @@ class Chain:
             self.points[CURRENT] = start + shrink * scales * rng.normal(size=self.size)
             if math.isfinite(value := self._log_density(self.points[CURRENT])):
                 break
-        self.status[online.VALUE] = value
+        self.status[kernels.VALUE] = value
         self.centre = self.points[CURRENT].copy()
         self.covariance = np.diag(scales**2)
         self.scale = 2.38**2 / self.size
@@ -76,7 +76,7 @@ class Chain:
         self.points[CENTRE] = self.centre
         form = split_form(inverse(covariance), target.k, target.d)
         widening = (1 + self.size**-0.5) / self.scale
-        walker = online.Walker(
+        walker = kernels.Walker(
             self.points,
             np.linalg.cholesky(covariance),
             form,
@@ -100,7 +100,7 @@ class Chain:
         return kept
 
     def _check(self) -> None:
-        if self.status[online.FAULT]:
+        if self.status[kernels.FAULT]:
             self.target(self.points[CONSTRAINED])  # raises the function's own error, if it has one
             raise InputError(
                 f"The log density is NaN or +inf at {self.points[CONSTRAINED].round(6).tolist()} "
@@ -113,11 +113,11 @@ class Chain:
         done, jumps = 0, np.zeros(2)
         while done < steps:
             count = min(max(4 * self.size, 50, done // 10), steps - done)
-            self.status[online.STEPS :] = 0
+            self.status[kernels.STEPS :] = 0
             self.jump_share = _TRIAL_SHARE * (self.jumps and done > 0.75 * steps)
             points = self.run(count, 1, advance)[:, :-1]
             rate, done = self._acceptance(), done + count
-            jumps += self.status[[online.JUMPS, online.LANDED]]
+            jumps += self.status[[kernels.JUMPS, kernels.LANDED]]
             self.scale *= float(np.clip((rate + 0.02) / (_ACCEPTANCE + 0.02), 0.3, 2.0)) ** 0.7
             gain = count / (count + done / 2 + 10 * self.size)
             steps_taken = points - self.centre
@@ -126,12 +126,12 @@ class Chain:
                 1 - gain
             ) * self.covariance + gain * steps_taken.T @ steps_taken / count
             self._stabilise(gain)
-        self.status[online.STEPS :] = 0
+        self.status[kernels.STEPS :] = 0
         # A random walk needs about 3·size steps to forget where it was, and a jump does so at once.
         self.jump_share = min(self.size * jumps[1] / max(jumps[0], 1), _MOST_JUMPS)
 
     def _acceptance(self) -> float:
-        return float(self.status[online.ACCEPTED] / max(self.status[online.STEPS], 1))
+        return float(self.status[kernels.ACCEPTED] / max(self.status[kernels.STEPS], 1))
 
     def _stabilise(self, gain: float) -> None:
         """Push v = Σ⁻¹μ away from its transpositions, and restart if it is too near one.
@@ -168,7 +168,7 @@ class Chain:
 
     def finish(self, steps: int) -> float:
         """The random walk's acceptance rate. Refuses a run whose searches were cut short."""
-        if self.status[online.UNFINISHED] > 1e-3 * steps:
+        if self.status[kernels.UNFINISHED] > 1e-3 * steps:
             raise LimitError(
                 f"The {self.target.k} components overlap too much for their permutations to be "
                 "summed at each step. Use fewer components, or another sampler and then "

@@ -24,7 +24,7 @@ from unswitch.relabelling.discovery import Discovery, Reading
 from unswitch.relabelling.following import Follower
 from unswitch.relabelling.terms import Structure, Term, component_view
 from unswitch.rules.loop import spread_rows
-from unswitch.studies.forms import ARRAY, Form, open_estimates, open_reference
+from unswitch.runs.forms import ARRAY, Form, open_estimates, open_reference
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -15,7 +15,7 @@ from unswitch.draws.columns import variables_of
 from unswitch.draws.tables import numbers_of, read_table
 from unswitch.mixtures.estimation import Fit
 from unswitch.mixtures.mixture import Mixture
-from unswitch.studies.estimators import is_estimator, parameters_of, reordered
+from unswitch.runs.estimators import is_estimator, parameters_of, reordered
 
 ARRAY = "theta"  # the name of a plain array
 

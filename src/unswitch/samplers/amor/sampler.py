@@ -25,8 +25,8 @@ from unswitch.draws.convergence import LEAST_DRAWS, disagreeing, half_chain_mome
 from unswitch.permutations.algebra import permute_leading, shuffles
 from unswitch.permutations.quadratic import search_draws
 from unswitch.permutations.search import split_form
-from unswitch.samplers.adaptation import Chain, inverse
-from unswitch.samplers.targets import Bounds, Target, user_target
+from unswitch.samplers.amor.adaptation import Chain, inverse
+from unswitch.samplers.amor.targets import Bounds, Target, user_target
 from unswitch.samplers.transforms import constrain_all, unconstrain
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ import numpy as np
 from unswitch.core.errors import Array, InputError
 from unswitch.permutations.algebra import permute
 from unswitch.rules.arrays import component_draws
-from unswitch.rules.least_squares import Weight, bayes
+from unswitch.rules.bayes_rule import Weight, bayes
 from unswitch.rules.loop import Labelling
 
 

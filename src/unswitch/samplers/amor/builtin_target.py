@@ -15,9 +15,9 @@ from unswitch.mixtures.family import TINY, Family, Prior
 from unswitch.mixtures.model import Model
 from unswitch.mixtures.passes import Data, block_space, coefficients, log_likelihood
 from unswitch.mixtures.record import to_tree
-from unswitch.samplers import online
+from unswitch.samplers.amor import kernels
+from unswitch.samplers.amor.targets import Target
 from unswitch.samplers.gibbs import first_points, run_chains
-from unswitch.samplers.targets import Target
 from unswitch.samplers.transforms import support
 
 if TYPE_CHECKING:
@@ -33,17 +33,17 @@ def _walk(
     alpha: float,
     cells: Array,
     state: Array,
-    walker: online.Walker,
+    walker: kernels.Walker,
     rng: Any,
     kept: Array,
     thin: int,
 ) -> None:
-    """`online.walk` for a model. Its theta is the flat values at `cells`."""
+    """`kernels.walk` for a model. Its theta is the flat values at `cells`."""
     k, size = cells.shape
-    space, blocks = online.begin(walker), block_space(data, k)
+    space, blocks = kernels.begin(walker), block_space(data, k)
     theta, eta = np.empty((k, size)), np.empty((k, len(data.pairs)))
     for step in range(len(kept) * thin):
-        online.propose(walker, rng, space)
+        kernels.propose(walker, rng, space)
         value = 0.0
         for j in range(k):
             for a in range(size):
@@ -53,7 +53,7 @@ def _walk(
         value += log_likelihood(data, eta, 0, data.rows, blocks) + log_prior(
             theta[:, 1:], state, data.constants, hyper
         )
-        online.decide(walker, value if value < np.inf else -np.inf, rng, space, kept, step, thin)
+        kernels.decide(walker, value if value < np.inf else -np.inf, rng, space, kept, step, thin)
 
 
 @dataclass(frozen=True)
@@ -62,20 +62,22 @@ class MixtureTarget(Target):
     cells: Array  # (K, 1 + D): where each number of theta stands in the flat vector
 
     def __call__(self, values: Array) -> float:
-        state = np.zeros((1, len(self.model.belief.hidden)))
+        state = np.zeros((1, len(self.model.prior.hidden)))
         return (
             float(self.model.log_posterior(values[self.cells][None], state)[0])
             - self.model.total_log_base
         )
 
-    def walk(self, walker: online.Walker, rng: np.random.Generator, kept: Array, thin: int) -> None:
-        model, state = self.model, np.zeros(len(self.model.belief.hidden))
+    def walk(
+        self, walker: kernels.Walker, rng: np.random.Generator, kept: Array, thin: int
+    ) -> None:
+        model, state = self.model, np.zeros(len(self.model.prior.hidden))
         _walk(
             model.natural,
             model.prior_density,
             model.distinct,
             model.hyper,
-            model.belief.alpha,
+            model.prior.alpha,
             self.cells,
             state,
             walker,

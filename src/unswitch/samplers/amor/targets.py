@@ -13,7 +13,7 @@ import numpy as np
 from unswitch.core.compiled import on_arrays, pointer
 from unswitch.core.errors import Array, InputError, real_array
 from unswitch.draws.stamp import sample_dataset, stamp
-from unswitch.samplers import online
+from unswitch.samplers.amor import kernels
 from unswitch.samplers.transforms import Support, support
 
 if TYPE_CHECKING:
@@ -44,11 +44,13 @@ class Target:
     def __call__(self, values: Array) -> float:
         return float(self.density(values, (self.k, self.d)))
 
-    def walk(self, walker: online.Walker, rng: np.random.Generator, kept: Array, thin: int) -> None:
+    def walk(
+        self, walker: kernels.Walker, rng: np.random.Generator, kept: Array, thin: int
+    ) -> None:
         if self.compiled:
-            online.walk(self.native, (self.k, self.d), walker, rng, kept, thin)
+            kernels.walk(self.native, (self.k, self.d), walker, rng, kept, thin)
         else:
-            on_arrays(online.walk)(self.density, (self.k, self.d), walker, rng, kept, thin)
+            on_arrays(kernels.walk)(self.density, (self.k, self.d), walker, rng, kept, thin)
 
     def tree(self, values: Array, statistics: Mapping[str, Array]) -> xr.DataTree:
         """The draws (chain, draw, size) as a DataTree."""

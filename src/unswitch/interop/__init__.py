@@ -1,0 +1,1 @@
+"""What unswitch knows of other libraries, one file for each."""

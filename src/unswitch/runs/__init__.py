@@ -1,0 +1,1 @@
+"""Repeated fits, lined up with each other."""

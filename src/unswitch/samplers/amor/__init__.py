@@ -1,0 +1,1 @@
+"""Adaptive Metropolis with online relabelling (Bardenet, Cappé, Fort and Kégl)."""
