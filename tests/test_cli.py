@@ -200,7 +200,7 @@ def test_a_wrong_design_is_named_before_any_work(old, new, message, folder):
         (["relabel", *CHAINS, "-o", "missing/out.nc"], "folder that exists"),
         (["relabel", *CHAINS, "--components", "muu:0"], "Did you mean 'mu'"),
         (["relabel", "table.csv", "-o", "table.csv"], "never overwritten"),
-        (["relabel", "jags/CODAindex.txt", "--report", "jags/CODAchain1.txt"], "never overwritten"),
+        (["relabel", "jags/CODAindex.txt", "--report", "jags/CODAchain1.txt"], "did not write"),
         (["fit", FAITHFUL, "-k", 2, "--seed", 1], "--family mvnormal"),
         (["fit", GALAXY, "-k", 2, "--covariance", "full", "--seed", 1], "does not apply"),
         (["evidence", GALAXY, "-k", "1 to 8"], "-k takes"),

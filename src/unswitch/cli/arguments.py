@@ -17,10 +17,25 @@ Decimal = Annotated[
     str | None,
     Option(metavar="MARK", help="The decimal mark, '.' or ',', if the file leaves it in doubt."),
 ]
+Encoding = Annotated[
+    str | None,
+    Option(metavar="NAME", help="The encoding of text files, such as cp1252. By default, UTF-8."),
+]
+Weights = Annotated[
+    str | None, Option(metavar="COLUMN", help="The column that says how often each row occurs.")
+]
+Chains = Annotated[
+    int | None,
+    Option(min=1, help="The number of chains, one after another, in a table that names none."),
+]
+Overwrite = Annotated[
+    bool,
+    Option("--overwrite", "--force", help="Replace output files that unswitch did not write."),
+]
 Data = Annotated[Path, Argument(help="A CSV file with a row for each observation.")]
 K = Annotated[int, Option("-k", help="The number of components.")]
 Family = Annotated[
-    str, Option(help="normal, mvnormal, poisson, bernoulli, categorical or regression.")
+    str | None, Option(help="normal, mvnormal, poisson, bernoulli, categorical or regression.")
 ]
 Columns = Annotated[
     list[str] | None,
@@ -126,11 +141,13 @@ def components_range(text: str) -> list[int]:
     return ks
 
 
-def family_of(name: str, shared_variance: bool, covariance: str | None) -> Any:
-    """A family with the options that were given."""
+def family_of(name: str | None, shared_variance: bool, covariance: str | None) -> Any:
+    """A family with the options that were given. None if nothing was, so that the data choose."""
     from unswitch.mixtures.model import as_family
 
-    family = as_family(name)
+    if name is None and covariance is None and not shared_variance:
+        return None
+    family = as_family(name or ("mvnormal" if covariance else "normal"))
     given = {"shared_variance": shared_variance or None, "covariance": covariance}
     options = {option: value for option, value in given.items() if value is not None}
     for option in options.keys() - {field.name for field in dataclasses.fields(family)}:
@@ -138,6 +155,14 @@ def family_of(name: str, shared_variance: bool, covariance: str | None) -> Any:
     return dataclasses.replace(family, **options)
 
 
-def reading(columns: list[str] | None, x: list[str] | None, decimal: str | None) -> dict[str, Any]:
+def reading(
+    columns: list[str] | None,
+    x: list[str] | None,
+    decimal: str | None,
+    encoding: str | None = None,
+    weights: str | None = None,
+) -> dict[str, Any]:
     """The arguments that say how to read a data file."""
-    return {"columns": names(columns), "x": names(x), "decimal": decimal}
+    given = {"columns": names(columns), "x": names(x), "decimal": decimal}
+    optional = {"encoding": encoding, "weights": weights}
+    return given | {name: value for name, value in optional.items() if value is not None}

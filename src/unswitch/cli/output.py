@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 import re
 import secrets
 import sys
@@ -47,24 +48,31 @@ class Run:
     as_json: bool
     report: Path | None
     output: Path | None
+    overwrite: bool = False
     settings: dict[str, Any] = field(default_factory=dict)
 
-    def protect(self, inputs: Sequence[Any]) -> None:
-        """Refuse outputs that cannot be written, or that are inputs."""
+    def protect(self, inputs: Sequence[Any], more_outputs: Sequence[Path] = ()) -> None:
+        """Refuse outputs that cannot be written, that are inputs, or that are someone's files.
+
+        `command` does this for the output and the report. Call it again, before the work, with
+        inputs that are found later or with further files that the command writes.
+        """
         from unswitch.core.errors import InputError
         from unswitch.core.files import check_output
+        from unswitch.core.ownership import is_ours
 
-        paths = [
-            check_output(path, filter(None, inputs)).resolve()
-            for path in (self.report, self.output)
-            if path
-        ]
-        if len(set(paths)) < len(paths):
+        outputs = [path for path in dict.fromkeys([self.output, *more_outputs]) if path]
+        outputs += [self.report] if self.report else []
+        for path in outputs:
+            check_output(path, filter(None, inputs))
+        if len({os.path.realpath(path) for path in outputs}) < len(outputs):
             raise InputError("The output and the report need different names.")
-        if self.output:
-            from unswitch.draws.writing import is_csv
-
-            is_csv(self.output)
+        for path in outputs:
+            if path.exists() and path.stat().st_size and not (self.overwrite or is_ours(path)):
+                raise InputError(
+                    f"{path} exists, and unswitch did not write it or it has changed since. "
+                    "Choose another name for the output, or give --overwrite to replace it."
+                )
 
     def seed(self, given: int | None) -> int:
         self.settings["seed"] = seed = secrets.randbelow(10**9) if given is None else given
@@ -117,18 +125,35 @@ def command(
     as_json: bool,
     report: Path | None,
     output: Path | None = None,
+    *,
+    overwrite: bool = False,
+    suffixes: Sequence[str] | None = None,
 ) -> Iterator[Run]:
-    """Bad input exits with 2, and Ctrl-C with 130."""
+    """Check the outputs before the work. Bad input exits with 2, and Ctrl-C with 130.
+
+    The output's name must end in one of `suffixes`, or by default ask for netCDF or CSV.
+    """
     from unswitch.core.errors import InputError
 
-    run = Run(title, as_json, report, output, {"input": [str(path) for path in inputs if path]})
+    settings = {"input": [str(path) for path in inputs if path]}
+    run = Run(title, as_json, report, output, overwrite, settings)
     try:
         with warnings.catch_warnings(), _announce_compiling():
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
             run.protect(inputs)
+            if output and suffixes is None:
+                from unswitch.draws.writing import is_csv
+
+                is_csv(output)
+            elif output and suffixes and not output.name.lower().endswith(tuple(suffixes)):
+                raise InputError(f"End the name of {output} in {' or '.join(suffixes)}.")
             yield run
     except InputError as error:
         say(f"Error: {as_options(str(error))}")
+        raise typer.Exit(2) from None
+    except MemoryError as error:
+        detail = f" ({error})" if str(error) else ""
+        say(f"Error: Out of memory{detail}. Ask for less, or give a smaller input.")
         raise typer.Exit(2) from None
     except KeyboardInterrupt:
         say("Stopped.")

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from unswitch.core.errors import InputError
+from unswitch.core.ownership import claim
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,26 +20,48 @@ PathLike = str | os.PathLike[str]
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
+@contextlib.contextmanager
+def _scratch(path: PathLike) -> Iterator[Path]:
+    """A temporary path on the file system of `path`, or of the file that it links to."""
+    try:
+        parent = Path(os.path.realpath(path)).parent
+        with tempfile.TemporaryDirectory(dir=parent, prefix=".unswitch-") as folder:
+            yield Path(folder, Path(path).name)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
+
+
 def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> Path:
-    """`path`, if a file can go there and it is none of the inputs."""
+    """`path`, if a file can be written there and it is none of the inputs."""
     target = Path(path)
-    if target.is_dir() or not target.parent.is_dir():
+    exists = os.path.exists(target)
+    if (exists and not target.is_file()) or not os.path.isdir(target.parent):
         raise InputError(f"Cannot write {target}: give a file name in a folder that exists.")
-    if target.exists() and any(Path(p).exists() and target.samefile(p) for p in inputs):
+    if exists and any(os.path.exists(p) and target.samefile(p) for p in inputs):
         raise InputError(f"{target} is an input and is never overwritten. Choose another name.")
+    if exists and not os.access(target, os.W_OK):
+        raise InputError(f"Cannot write {target}: it is read-only. Choose another name.")
+    with _scratch(target) as trial:
+        trial.write_bytes(b"\0")
     return target
 
 
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """Yield a temporary path that becomes `path` if the block finishes."""
-    target = check_output(path)
-    try:
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".unswitch-") as folder:
-            yield Path(folder, target.name)
-            os.replace(Path(folder, target.name), target)
-    except OSError as error:
-        raise InputError(f"Cannot write {target}: {error.strerror or error}.") from None
+    """Yield a temporary path that becomes `path` if the block finishes.
+
+    A file that is replaced keeps its permissions, and a symbolic link still points to it.
+    """
+    target = Path(os.path.realpath(check_output(path)))
+    with _scratch(path) as temporary:
+        yield temporary
+        if target.exists():
+            if hasattr(os, "chown"):
+                with contextlib.suppress(OSError):  # only a member may give a file to a group
+                    os.chown(temporary, -1, target.stat().st_gid)
+            shutil.copymode(target, temporary)
+        os.replace(temporary, target)
+    claim(target)
 
 
 def write_csv(frame: pd.DataFrame, path: PathLike) -> None:

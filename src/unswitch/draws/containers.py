@@ -166,12 +166,14 @@ def _rows(name: str, dataset: xr.Dataset, posterior: xr.Dataset) -> Array | None
     )
 
 
-def load(source: Any, decimal: str | None = None) -> Draws:
+def load(
+    source: Any, decimal: str | None = None, encoding: str | None = None, chains: int | None = None
+) -> Draws:
     """View a container, or open files."""
     opened, notes = None, []
     paths = source if isinstance(source, list | tuple) else [source]
     if paths and all(isinstance(path, str | os.PathLike) for path in paths):
-        opened = open_draws(paths, decimal)
+        opened = open_draws(paths, decimal, encoding)
         source, notes = opened.tree, opened.notes
     elif isinstance(source, pd.DataFrame):
         table = source.reset_index() if any(source.index.names) else source

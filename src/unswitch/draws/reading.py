@@ -93,7 +93,9 @@ def table_chains(table: pd.DataFrame, name: str, label: int = 1) -> list[Chain]:
     return chains
 
 
-def open_draws(paths: PathLike | Sequence[PathLike], decimal: str | None = None) -> Opened:
+def open_draws(
+    paths: PathLike | Sequence[PathLike], decimal: str | None = None, encoding: str | None = None
+) -> Opened:
     """Read netCDF, CmdStan CSV, CODA, or tables with a row for each draw."""
     files = expand(paths)
     notes: list[str] = []
@@ -108,7 +110,7 @@ def open_draws(paths: PathLike | Sequence[PathLike], decimal: str | None = None)
 
     chains: list[Chain] = []
     for label, file in enumerate(files, 1):
-        lines = read_lines(file)
+        lines = read_lines(file, encoding)
         if cmdstan.settings_of(lines):
             chains.append(cmdstan.read_chain(lines, str(file), label, notes))
         else:

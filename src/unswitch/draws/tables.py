@@ -18,11 +18,11 @@ from unswitch.core.files import FORMULA_STARTS, PathLike
 from unswitch.draws.dialect import COMMA_NUMBER, MISSING, Dialect, detect, fields
 
 
-def read_lines(path: PathLike) -> list[str]:
+def read_lines(path: PathLike, encoding: str | None = None) -> list[str]:
     """The lines of a UTF-8 file, gzipped if its name says so. The last is empty if it is whole."""
     opener: Any = gzip.open if Path(path).suffix.lower() == ".gz" else open
     try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
+        with opener(path, "rt", encoding=encoding or "utf-8-sig") as file:
             text = file.read()
     except UnicodeDecodeError:
         text = "\0"
@@ -107,9 +107,11 @@ def parse_table(lines: list[str], name: str, decimal: str | None = None) -> pd.D
     return frame.drop(columns=unnamed)
 
 
-def read_table(path: PathLike, decimal: str | None = None) -> pd.DataFrame:
+def read_table(
+    path: PathLike, decimal: str | None = None, encoding: str | None = None
+) -> pd.DataFrame:
     """`parse_table` on a file."""
-    return parse_table(read_lines(path), str(path), decimal)
+    return parse_table(read_lines(path, encoding), str(path), decimal)
 
 
 def numbers_of(column: pd.Series, source: str = "") -> Array:

@@ -14,6 +14,8 @@ from unswitch.core.errors import Array, InputError, listing, unknown
 from unswitch.draws.tables import numbers_of, place, read_table
 from unswitch.mixtures.family import Family
 
+_BINARY = dict.fromkeys(("no", "n", "false", "f"), 0) | dict.fromkeys(("yes", "y", "true", "t"), 1)
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -44,6 +46,18 @@ class Columns:
     def in_order(self, names: Sequence[str]) -> Columns:
         """The columns in the order of `names`, if those are their names."""
         return self.select(names) if sorted(names) == sorted(self.names) else self
+
+    def as_binary(self) -> Columns:
+        """The columns, with 0 and 1 in place of words such as no and yes."""
+        frame = self.frame.copy()
+        for name, column in self.frame.select_dtypes(exclude=["number", "bool"]).items():
+            cells = column.astype(object)
+            codes = {
+                cell: _BINARY.get(str(cell).strip().lower()) for cell in cells.dropna().unique()
+            }
+            if any(code is not None for code in codes.values()):
+                frame[name] = cells.map({c: c if v is None else v for c, v in codes.items()})
+        return Columns(frame, self.source)
 
     def numbers(self, width: int | None = None, *, missing: bool = False) -> Array:
         """The columns as floats (n, width). NaN is refused unless `missing`."""
@@ -89,10 +103,12 @@ class Observations:
         return Observations(self.y[rows], None if self.x is None else self.x[rows], self.names)
 
 
-def as_columns(data: Any, stem: str, decimal: str | None = None) -> Columns:
+def as_columns(
+    data: Any, stem: str, decimal: str | None = None, encoding: str | None = None
+) -> Columns:
     """Any table or array as named columns."""
     if isinstance(data, str | os.PathLike):
-        return Columns(read_table(data, decimal), str(data))
+        return Columns(read_table(data, decimal, encoding), str(data))
     if isinstance(data, pd.Series):
         data = data.to_frame(stem if data.name is None else data.name)
     elif hasattr(data, "get_columns"):  # Polars
@@ -122,9 +138,10 @@ def observe(
     x: Any = None,
     columns: str | Sequence[str] | None = None,
     decimal: str | None = None,
+    encoding: str | None = None,
 ) -> tuple[Family, Observations]:
     """The data for a family, and the family sized to them. `x` may name columns of `data`."""
-    table = as_columns(data, "y", decimal)
+    table = as_columns(data, "y", decimal, encoding)
     if (x is not None) != family.takes_covariates:
         raise InputError(
             f"The {family.name} family needs covariates: give x= (--x)."
@@ -132,7 +149,9 @@ def observe(
             else f"The {family.name} family takes no covariates. Use family='regression'."
         )
     named = isinstance(x, str) or (isinstance(x, list | tuple) and x and isinstance(x[0], str))
-    covariates = None if x is None else table.select(x) if named else as_columns(x, "x", decimal)
+    covariates = (
+        None if x is None else table.select(x) if named else as_columns(x, "x", decimal, encoding)
+    )
     if columns is None and named and covariates:
         columns = [name for name in table.names if name not in covariates.names]
     y = table.select(columns)

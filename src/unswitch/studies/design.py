@@ -46,11 +46,12 @@ def _mixture(table: Any, where: str) -> Mixture:
         raise InputError(f"{where}: {error}") from None
 
 
-def read_design(path: PathLike) -> dict[str, Any]:
+def read_design(path: PathLike, encoding: str | None = None) -> dict[str, Any]:
     """The arguments of `study`, with the seed as `rng`."""
     try:
         design = {
-            key.lower(): value for key, value in tomllib.loads("\n".join(read_lines(path))).items()
+            key.lower(): value
+            for key, value in tomllib.loads("\n".join(read_lines(path, encoding))).items()
         }
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not TOML: {error}.") from None
