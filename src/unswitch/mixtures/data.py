@@ -12,7 +12,16 @@ import pandas as pd
 
 from unswitch.core.errors import Array, InputError, listing, unknown
 from unswitch.draws.tables import numbers_of, place, read_table
-from unswitch.mixtures.family import Family
+from unswitch.mixtures.family import FAMILIES, Family
+
+
+def _made_up(names: Sequence[str]) -> bool:
+    """Whether these are the names given to the columns of an array or of a file with no header."""
+    numbered = (("y", 0), ("x", 0), ("", 0), ("column", 1))
+    return tuple(names) in (("y",), ("x",)) or any(
+        all(name == f"{stem}{i}" for i, name in enumerate(names, first)) for stem, first in numbered
+    )
+
 
 _BINARY = dict.fromkeys(("no", "n", "false", "f"), 0) | dict.fromkeys(("yes", "y", "true", "t"), 1)
 
@@ -23,6 +32,7 @@ class Columns:
 
     frame: pd.DataFrame
     source: str = ""
+    named: bool = True  # False where the names were made up for an array
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -41,11 +51,26 @@ class Columns:
             if found[0] in chosen:
                 raise InputError(f"The column {name!r} is chosen twice.")
             chosen += found
-        return Columns(self.frame[chosen], self.source)
+        return Columns(self.frame[chosen], self.source, self.named)
+
+    def matches(self, names: Sequence[str]) -> bool:
+        """Whether these columns can be found by `names`: both sides have names of their own."""
+        if not self.named or not names:
+            return False
+        return set(names) <= set(self.names) or not (_made_up(names) or _made_up(self.names))
 
     def in_order(self, names: Sequence[str]) -> Columns:
-        """The columns in the order of `names`, if those are their names."""
-        return self.select(names) if sorted(names) == sorted(self.names) else self
+        """A mixture's columns `names` in its order, after any others. Unnamed ones stay put."""
+        if not self.matches(names):
+            return self
+        try:
+            chosen = self.select(names).names
+        except InputError as error:
+            raise InputError(
+                f"The mixture has the columns {listing(names)}, and the data must too. {error} "
+                "Rename the columns, or give an array in the mixture's order."
+            ) from None
+        return self.select([*(name for name in self.names if name not in chosen), *chosen])
 
     def as_binary(self) -> Columns:
         """The columns, with 0 and 1 in place of words such as no and yes."""
@@ -57,7 +82,7 @@ class Columns:
             }
             if any(code is not None for code in codes.values()):
                 frame[name] = cells.map({c: c if v is None else v for c, v in codes.items()})
-        return Columns(frame, self.source)
+        return Columns(frame, self.source, self.named)
 
     def numbers(self, width: int | None = None, *, missing: bool = False) -> Array:
         """The columns as floats (n, width). NaN is refused unless `missing`."""
@@ -95,12 +120,14 @@ class Observations:
     y: Array
     x: Array | None = None
     names: tuple[str, ...] = ()
+    counts: Array | None = None  # how often each row occurs, if not once
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, rows: Array | slice) -> Observations:
-        return Observations(self.y[rows], None if self.x is None else self.x[rows], self.names)
+        x, counts = (None if part is None else part[rows] for part in (self.x, self.counts))
+        return Observations(self.y[rows], x, self.names, counts)
 
 
 def as_columns(
@@ -113,7 +140,8 @@ def as_columns(
         data = data.to_frame(stem if data.name is None else data.name)
     elif hasattr(data, "get_columns"):  # Polars
         data = pd.DataFrame({column.name: column.to_numpy() for column in data.get_columns()})
-    if not isinstance(data, pd.DataFrame):
+    named = isinstance(data, pd.DataFrame)
+    if not named:
         try:
             array = np.asarray(data)
         except ValueError:
@@ -129,36 +157,63 @@ def as_columns(
         raise InputError(f"{stem} is empty.")
     if not data.columns.is_unique:
         raise InputError(f"{stem} has two columns with one name. Rename them.")
-    return Columns(data)
+    return Columns(data, named=named)
+
+
+def _frequencies(column: Columns, rows: int) -> Array:
+    if column.frame.shape != (rows, 1):
+        raise InputError(f"weights must be one number for each of the {rows} rows, or a name.")
+    counts = column.numbers()
+    column.require(
+        (counts >= 0) & (counts == np.round(counts)),
+        "weights say how often each row occurs, so they must be whole numbers from 0 up",
+    )
+    if not 0 < counts.sum() < 2**53:
+        raise InputError(f"weights sum to {counts.sum():g}, which is no number of observations.")
+    return counts[:, 0]
 
 
 def observe(
     data: Any,
-    family: Family,
+    family: Family | None,
     x: Any = None,
     columns: str | Sequence[str] | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
+    weights: Any = None,
 ) -> tuple[Family, Observations]:
-    """The data for a family, and the family sized to them. `x` may name columns of `data`."""
+    """The data for a family, and the family sized to them. `x` and `weights` may name columns.
+
+    With no family, covariates mean a regression, and several columns a multivariate normal.
+    """
     table = as_columns(data, "y", decimal, encoding)
-    if (x is not None) != family.takes_covariates:
+    if family is not None and (x is not None) != family.takes_covariates:
         raise InputError(
             f"The {family.name} family needs covariates: give x= (--x)."
             if x is None
             else f"The {family.name} family takes no covariates. Use family='regression'."
         )
-    named = isinstance(x, str) or (isinstance(x, list | tuple) and x and isinstance(x[0], str))
-    covariates = (
-        None if x is None else table.select(x) if named else as_columns(x, "x", decimal, encoding)
-    )
-    if columns is None and named and covariates:
-        columns = [name for name in table.names if name not in covariates.names]
+    taken: list[str] = []
+
+    def beside(given: Any, stem: str) -> Columns:
+        first = given[0] if isinstance(given, list | tuple) and given else given
+        if not isinstance(first, str):
+            return as_columns(given, stem, decimal, encoding)
+        taken.extend(table.select(given).names)
+        return table.select(given)
+
+    covariates = None if x is None else beside(x, "x")
+    counts = None if weights is None else _frequencies(beside(weights, "weights"), len(table.frame))
+    if columns is None and taken:
+        columns = [name for name in table.names if name not in taken]
     y = table.select(columns)
     if not y.names:
         raise InputError("No column is left to model. Choose one with columns= (--columns).")
     if covariates is not None and len(covariates.frame) != len(y.frame):
         raise InputError(f"x has {len(covariates.frame)} rows, and y has {len(y.frame)}.")
+    if family is None:
+        several = "mvnormal" if len(y.names) > 1 else "normal"
+        family = FAMILIES[several if covariates is None else "regression"]()
     family = family.for_data(y, covariates)
     design = None if covariates is None else family.design(covariates)
-    return family, Observations(family.encode(y), design, y.names)
+    return family, Observations(family.encode(y), design, y.names, counts)
