@@ -5,7 +5,9 @@ A switching scenario returns (draws, unswitched draws); the others return the dr
 
 import numpy as np
 from scipy.signal import lfilter
-from scipy.special import softmax
+from simulated.groups import PERMUTATION, Symmetry
+from simulated.oracle import ASKED, RIGHT, Case, Judgement, flattened, judge
+from simulated.writings import Angle, Entries, Labels, Logits, Share, Sticks, read
 
 import unswitch as us
 from unswitch.permutations import permute, relabel_values
@@ -142,7 +144,7 @@ def logits_against_a_reference(rng):
     pair, last = switched(mixture(rng, 4), free(rng, 4)), rng.random() < 0.5
     logs = [np.log(d.pop("w")) for d in pair]
     return [
-        d | {"eta": (w - w[..., [-last]])[..., 1 - last : 4 - last]}
+        d | {"eta_last" if last else "eta_first": (w - w[..., [-last]])[..., 1 - last : 4 - last]}
         for d, w in zip(pair, logs, strict=True)
     ]
 
@@ -290,53 +292,53 @@ def one_chain_elsewhere(rng):
 BROKEN = [chains_that_drift, chains_stuck_at_random, one_chain_elsewhere]
 
 
-def outcome(scenario, seed):
-    """ "right", "asked", or what went wrong."""
-    made = scenario(np.random.default_rng(seed))
-    draws, truth = (made, None) if isinstance(made, dict) else made
+def judged(case, draws, **options):
+    """The oracle's judgement of `relabel` on these draws."""
     try:
-        result = us.relabel(draws)
-    except us.AmbiguousError:
-        return "asked"
-    if truth is None:
-        wanted = "unresolved" if scenario in BROKEN else "unswitched"
-        untouched = all(
-            np.array_equal(result.draws[name], values) for name, values in draws.items()
-        )
-        return (
-            "right"
-            if result.verdict == wanted and untouched
-            else f"{result.verdict}, {'un' * untouched}changed"
-        )
-    if result.verdict != "resolved":
-        return result.verdict
-    if scenario in OVERLAPPING:
-        return "right" if set(result.components) == set(draws) else "wrong structure"
-    return "right" if recovered(result.draws, truth) else "wrong labels"
+        result = us.relabel(draws, **options)
+    except us.AmbiguousError as question:
+        return Judgement(ASKED, (str(question),))
+    return judge(case, result.draws, str(result.verdict))
+
+
+def outcome(scenario, seed):
+    """ "right", or the oracle's other outcome with what went wrong."""
+    made = scenario(np.random.default_rng(seed))
+    if isinstance(made, dict):
+        verdict = "unresolved" if scenario in BROKEN else "unswitched"
+        draws, case = made, Case(flattened(made), flattened(made), verdicts=(verdict,))
+    else:
+        draws, case = made[0], as_case(*made)
+    result, faults = judged(case, draws)
+    return "; ".join([result, *faults])
 
 
 def recovered(found, truth):
-    """Whether every column of values is one of the truth's, in 99.5% of the draws.
+    """Whether `found` is `truth` under one permutation, in all variables at once."""
+    return judge(as_case(truth, truth), found, "resolved").outcome == RIGHT
 
-    Logits and fractions are compared as weights, and labels must be a renaming of the true ones.
-    """
-    for name, values in found.items():
-        mine, theirs = (v.reshape(C * N, -1) for v in (values, truth[name]))
-        if name in ("eta", "v", "theta"):
-            mine, theirs = (weights_of(name, v) for v in (mine, theirs))
-        if name == "state":
-            if len(np.unique(10 * mine + theirs)) != 3:
-                return False
-            continue
-        if name.startswith("b_"):
-            theirs = np.column_stack([v.ravel() for v in truth.values()])
-        if np.isclose(mine[:, :, None], theirs[:, None]).mean(axis=0).max(axis=1).min() < 0.995:
-            return False
-    return True
+
+def as_case(draws, truth):
+    """A switching scenario for the oracle. Its variables' names say how they are written."""
+    saved, truth = flattened(draws), flattened(truth)
+    k = next((v.shape[1] for v in truth.values() if v.ndim > 1), 3)
+    scalars = {n: [f"b_{n}{j + 1}_x" for j in range(k)] for n in ("mu", "sigma", "w")}
+    forms = {
+        "state": Labels("state", k, base=1),
+        "theta": Share("theta"),
+        "eta_first": Logits("eta_first", reference=0),
+        "eta_last": Logits("eta_last", reference=k - 1),
+        "v": Sticks("v", last=False),
+        "angle": Angle("angle", 0, 360),
+        "b_mu1_x": Entries(scalars),
+    }
+    writings = tuple(form for name, form in forms.items() if name in truth)
+    truth = read(writings, truth)
+    axes = {"trans": (0, 1), "state": 1}
+    axes = {name: axes.get(name, 0) for name in truth if name not in ("slope", "count")}
+    return Case(saved, truth, (Symmetry(PERMUTATION, axes),), writings, ("resolved",))
 
 
 def weights_of(name, values):
-    ones = np.ones((len(values), 1))
-    if name == "eta":
-        return softmax(np.hstack([values, 0 * ones]), axis=1)
-    return np.hstack([values, ones]) * np.hstack([ones, np.cumprod(1 - values, axis=1)])
+    """The weights that K - 1 stick fractions stand for."""
+    return Sticks(name, last=False).decode(values)
