@@ -60,7 +60,8 @@ def split_form(weight: Array, k: int, d: int) -> Form:
     slots = np.arange(k)
     covariance = np.linalg.inv(inner).reshape(k, d, k, d)
     whiten = np.linalg.inv(np.linalg.cholesky(covariance[slots, :, slots]))
-    correlation = np.einsum("kab,kblc,ldc->kald", whiten, covariance, whiten).reshape(n, n)
+    half = (whiten @ covariance.reshape(k, d, n)).reshape(n, n)
+    correlation = (whiten @ half.T.reshape(k, d, n)).reshape(n, n)
     blocks = whiten.swapaxes(1, 2) @ whiten * (0.9 / np.linalg.eigvalsh(correlation)[-1])
     inner.reshape(k, d, k, d)[slots, :, slots] -= blocks
 

@@ -38,6 +38,16 @@ _COLOURS = (
     "#117733",
     "#aec7e8",
     "#e73f74",
+    "#5d4037",
+    "#b39ddb",
+    "#004d4d",
+    "#ffcc99",
+    "#8b0000",
+    "#a6f0c6",
+    "#4b4bff",
+    "#5c6b73",
+    "#d100d1",
+    "#4d5200",
 )
 _STYLE = {
     "axes.spines.top": False,
@@ -59,6 +69,7 @@ class NotebookFigure(Figure):
 
 
 def colour(component: int) -> str:
+    """The colour of a component, whatever their number. The first 30 all differ."""
     return _COLOURS[component % len(_COLOURS)]
 
 
