@@ -9,6 +9,7 @@ from scipy.special import logsumexp
 from unswitch import permutations as pm
 from unswitch.core.errors import InputError, LimitError, UnswitchWarning
 from unswitch.permutations.algebra import shuffles
+from unswitch.permutations.assignment import assign_into
 
 
 def every(k):
@@ -161,3 +162,59 @@ def test_zero_entries():
     with np.errstate(divide="ignore"):
         assert pm.log_permanent(np.log(1 - np.eye(5))) == pytest.approx(math.log(44))
         assert pm.log_permanent(np.log([[1.0, 0], [1, 0]])) == -np.inf
+
+
+def jittered(values, rng):
+    """The same numbers as another processor might round them."""
+    return values * (1 + 1e-15 * rng.uniform(-1, 1, np.shape(values)))
+
+
+def solved(costs, keys):
+    perms, margins = np.empty(costs.shape[:2], np.int64), np.empty(len(costs))
+    assign_into(costs, keys, perms, margins)
+    return perms, margins
+
+
+@pytest.mark.parametrize("k", [2, 3, 6])
+def test_near_ties_go_to_the_first_permutation_in_the_order_of_the_keys(k):
+    rng = np.random.default_rng(k)
+    whole, perms = rng.integers(3, size=(400, k, k)), every(k)
+    first = perms[whole[:, np.arange(k), perms].sum(axis=2).argmin(axis=1)]
+    costs = 0.1 * whole + rng.random((400, k, 1)) + rng.random((400, 1, k))
+    mixed = shuffles(400, k, rng)
+    found, _ = solved(jittered(pm.permute(costs, mixed, (1,)), rng), mixed[..., None] * 1.0)
+    np.testing.assert_array_equal(pm.permute(mixed, found), first)
+
+
+def test_a_far_component_does_not_blur_the_match_of_the_others():
+    rng = np.random.default_rng(5)
+    theta, centre = rng.normal(size=(200, 5)), np.arange(5.0)
+    theta[:, 2] = 1e7
+    costs = (theta[:, None, :] - centre[:, None]) ** 2
+    np.testing.assert_array_equal(solved(costs, -theta[..., None])[0], theta.argsort(axis=1))
+
+
+@pytest.mark.parametrize("k", [2, 5, 30])
+@pytest.mark.parametrize("apart", [0, 2, 8])
+def test_margins_equal_the_best_match_without_one_of_its_pairs(k, apart):
+    rng = np.random.default_rng([k, apart])
+    costs = pm.permute(rng.normal(size=(20, k, k)) - apart * np.eye(k), shuffles(20, k, rng), (1,))
+    for cost, perm, margin in zip(costs, *solved(costs, costs.swapaxes(1, 2)), strict=True):
+        others = []
+        for slot in range(k):
+            barred = cost.copy()
+            barred[slot, perm[slot]] = np.inf
+            others.append(barred[linear_sum_assignment(barred)].sum())
+        assert margin == pytest.approx(min(others) - cost[np.arange(k), perm].sum(), abs=1e-10)
+
+
+@pytest.mark.parametrize("margins", [False, True])
+def test_rounding_does_not_decide_between_twin_slots_of_a_full_weight(margins):
+    rng = np.random.default_rng(6)
+    theta = rng.normal(size=(300, 5, 2))
+    reference = rng.normal(size=(3, 2))[[0, 1, 0, 2, 0]]
+    weight = np.kron(np.eye(5) + 0.3, [[2, 0.5], [0.5, 1]])
+    found = pm.quadratic_match(
+        theta, jittered(reference, rng), jittered(weight, rng), margins=margins
+    )
+    assert (np.diff(pm.permute(theta, found.permutations)[:, ::2, 0]) > 0).all()

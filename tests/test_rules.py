@@ -10,8 +10,10 @@ from scipy.special import logsumexp
 
 import unswitch as us
 from unswitch import rules
-from unswitch.permutations import permute, relabel_values
+from unswitch.permutations import permute, quadratic, relabel_values
 from unswitch.permutations.algebra import shuffles
+from unswitch.permutations.assignment import assign_into
+from unswitch.rules import loop, probabilistic_rule
 
 every_case = pytest.mark.parametrize("name", ["separated", "overlapping", "overfitted"])
 
@@ -80,6 +82,25 @@ def test_shuffling_changes_nothing_and_a_second_pass_is_no_worse(name, rule):
         assert same_up_to_one_permutation(
             permute(case.theta, first.permutations), permute(other.theta, again.permutations)
         )
+
+
+@every_case
+@pytest.mark.parametrize("rule", RULES)
+def test_rounding_decides_nothing(name, rule, monkeypatch):
+    """Another processor rounds the inputs, and every cost, in its own way."""
+    rng = np.random.default_rng(7)
+
+    def jittered(values):
+        return values * (1 + 1e-15 * rng.uniform(-1, 1, values.shape))
+
+    first = RULES[rule](Case(name))
+    for module in (loop, probabilistic_rule, quadratic):
+        monkeypatch.setattr(
+            module, "assign_into", lambda costs, *rest: assign_into(jittered(costs), *rest)
+        )
+    other = Case(name)
+    other.theta, other.y = jittered(other.theta), jittered(other.y)
+    np.testing.assert_array_equal(RULES[rule](other).permutations, first.permutations)
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -257,6 +278,10 @@ def test_a_constant_column_is_ignored():
         (lambda c: rules.bayes(c.theta * np.inf), "finite"),
         (lambda c: rules.order(c.theta, by=3), "from 0 to 2"),
         (lambda c: rules.data_based(c.z, c.y[1:]), "y has the shape"),
+        (lambda c: rules.data_based(c.z, c.y, centres=[0, 1], scales=[1, 1], k=3), "Leave k out"),
+        (lambda c: rules.data_based(c.z, c.y, centres=[0], scales=[1], starts=3), "starts is for"),
+        (lambda c: rules.point_process(c.theta, least_share=0.1), "least_share is a share"),
+        (lambda c: rules.probabilistic(c.theta, c.z, c.log_terms, max_sweeps=0), "max_sweeps"),
     ],
 )
 def test_bad_input_is_named(call, message):

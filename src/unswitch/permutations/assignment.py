@@ -7,11 +7,15 @@ from typing import Any
 import numpy as np
 
 from unswitch.core import threads
-from unswitch.core.compiled import inline, kernel, lean
+from unswitch.core.compiled import kernel, lean, on_arrays
 from unswitch.core.errors import Array, InputError, LimitError, real_array
 from unswitch.permutations.algebra import invert
+from unswitch.permutations.ties import TIE, canonical, first_matching, restore_labels
 
 MAX_COMPONENTS = 500
+# A difference above this share of one slot's own cost is never a tie. So one far component, which
+# makes the total huge, does not blur the match of the others.
+_DISTINCT = 1e-6
 
 
 def check_components(k: int) -> None:
@@ -21,38 +25,6 @@ def check_components(k: int) -> None:
             f"There are {k} components, and matching takes at most {MAX_COMPONENTS}. "
             "Check that this is the component axis, or sort with the ordering rule."
         )
-
-
-@inline
-def _compare(keys: Array, a: int, b: int) -> int:
-    for f in range(keys.shape[1]):
-        if keys[a, f] != keys[b, f]:
-            return -1 if keys[a, f] < keys[b, f] else 1
-    return 0
-
-
-@lean
-def sort_components(keys: Array, order: Array) -> None:
-    """Fill `order` with the stable dictionary order of the rows of `keys` (K, m)."""
-    for j in range(len(keys)):
-        place = j
-        while place > 0 and _compare(keys, j, order[place - 1]) < 0:
-            order[place] = order[place - 1]
-            place -= 1
-        order[place] = j
-
-
-@kernel
-def _sort_draws(keys: Array, perms: Array) -> None:
-    for s in range(len(keys)):
-        sort_components(keys[s], perms[s])
-
-
-def canonical(keys: Array) -> Array:
-    """The permutations that put each draw's components (S, K, m) in dictionary order."""
-    perms = np.empty(keys.shape[:2], np.int64)
-    _sort_draws(np.ascontiguousarray(keys), perms)
-    return perms
 
 
 @kernel
@@ -118,84 +90,153 @@ def solve(cost: Array, perm: Array, reals: Array, integers: Array) -> float:
 
 
 @lean
-def cheapest_paths(cost: Array, perm: Array, paths: Array) -> float:
-    """Fill paths[a, b] with the least extra cost of a chain of slots from a to b.
+def _take_row_minima(
+    costs: Array, perms: Array, steps: Array, contested: Array, seen: Array
+) -> int:
+    """Settle the draws in which each slot clearly wants a component of its own.
 
-    Along a chain each slot takes the next one's component. Returns the cost of the cheapest
-    closed chain: the margin between the optimal `perm` and the second-best permutation.
+    `steps` (S, K) gets the extra cost of each slot's second choice. The other draws are listed in
+    `contested`, and counted.
     """
-    k = len(cost)
-    for a in range(k):
-        for b in range(k):
-            paths[a, b] = cost[a, perm[b]] - cost[a, perm[a]]
-        paths[a, a] = np.inf
-    for via in range(k):
-        for a in range(k):
-            if a != via:
-                first = paths[a, via]
-                for b in range(k):
-                    paths[a, b] = min(paths[a, b], first + paths[via, b])
-    margin = np.inf
-    for a in range(k):
-        margin = min(margin, paths[a, a])
-    return max(margin, 0.0)
+    draws, k, _ = costs.shape
+    count = 0
+    for s in range(draws):
+        for row in range(k):
+            best, least, runner_up = 0, costs[s, row, 0], np.inf
+            for j in range(1, k):
+                value = costs[s, row, j]
+                loser = least if value < least else value
+                runner_up = loser if loser < runner_up else runner_up
+                best = j if value < least else best
+                least = value if value < least else least
+            if seen[best] == s or not runner_up - least > _DISTINCT * abs(least):
+                contested[count] = s
+                count += 1
+                break
+            seen[best] = s
+            perms[s, row] = best
+            steps[s, row] = runner_up - least
+    return count
 
 
 @lean
-def prefer_identity(keys: Array, perm: Array) -> None:
-    """Among components with identical keys, leave each in its own slot where possible."""
-    for slot in range(len(perm)):
-        while perm[slot] != slot and perm[perm[slot]] != perm[slot]:
-            mine = perm[slot]
-            if _compare(keys, mine, perm[mine]) != 0:
-                break
-            perm[slot], perm[mine] = perm[mine], mine
+def _solve_contested(
+    costs: Array,
+    contested: Array,
+    orders: Array,
+    perms: Array,
+    prices: Array,
+    reduced: Array,
+    reals: Array,
+    integers: Array,
+) -> bool:
+    """Solve some draws, with their components in `orders`. False if a cost overflows.
+
+    At the `prices` (S, K) that this leaves, each slot's component is the cheapest for it.
+    """
+    k = costs.shape[1]
+    for at in range(len(contested)):
+        s = contested[at]
+        for j in range(k):
+            prices[s, j] = costs[s, 0, j]
+        for row in range(1, k):
+            for j in range(k):
+                value = costs[s, row, j]
+                prices[s, j] = value if value < prices[s, j] else prices[s, j]
+        for row in range(k):
+            for j in range(k):
+                reduced[row, j] = costs[s, row, orders[at, j]] - prices[s, orders[at, j]]
+        perm, tie = perms[s], 0.0
+        if not solve(reduced, perm, reals, integers) < np.inf:
+            return False
+        for row in range(k):
+            tie += TIE * abs(costs[s, row, orders[at, perm[row]]])
+            prices[s, orders[at, row]] += reals[1, row]
+        # The best permutations are those that use only pairs with no cost above their potentials.
+        for row in range(k):
+            for j in range(k):
+                own = _DISTINCT * abs(costs[s, row, orders[at, j]])
+                allowed = (own if own < tie else tie) + TIE * (reals[0, row] - reals[1, j])
+                reduced[row, j] -= reals[0, row] + reals[1, j] + allowed
+            reduced[row, perm[row]] = 0.0
+        first_matching(reduced, perm, integers)
+    return True
 
 
-@kernel
+@lean
+def _margins(
+    costs: Array,
+    perms: Array,
+    prices: Array,
+    steps: Array,
+    margins: Array,
+    chains: Array,
+    slots: Array,
+) -> None:
+    """The extra cost of each draw's second-best permutation.
+
+    That is the cheapest closed chain in which each slot takes the next one's component. At the
+    `prices` no step gains, so a slot whose every step costs more than some swap is in no such
+    chain. Where components are well apart, that leaves few slots to search. `steps` (S, K) comes
+    in as a lower bound on each slot's cheapest step.
+    """
+    draws, k, _ = costs.shape
+    for s in range(draws):
+        margin = np.inf
+        for a in range(k):
+            if steps[s, a] >= margin:
+                continue
+            own, nearest, step = costs[s, a, perms[s, a]], a, np.inf
+            for b in range(k):
+                value = costs[s, a, perms[s, b]] - prices[s, perms[s, b]]
+                if value < step and b != a:
+                    nearest, step = b, value
+            steps[s, a] = step - (own - prices[s, perms[s, a]])
+            theirs = perms[s, nearest]
+            swap = costs[s, a, theirs] - own
+            swap += costs[s, nearest, perms[s, a]] - costs[s, nearest, theirs]
+            margin = swap if swap < margin and nearest != a else margin
+        count = 0
+        for a in range(k):
+            slots[count] = a
+            count += steps[s, a] < margin
+        for a in range(count):
+            mine = perms[s, slots[a]]
+            own = costs[s, slots[a], mine] - prices[s, mine]
+            for b in range(count):
+                theirs = perms[s, slots[b]]
+                chains[a, b] = costs[s, slots[a], theirs] - prices[s, theirs] - own
+            chains[a, a] = np.inf
+        for via in range(count - 1, -1, -1):  # take out one slot, and join the chains through it
+            margin = chains[via, via] if chains[via, via] < margin else margin
+            for a in range(via):
+                first = chains[a, via]
+                for b in range(via if first < margin else 0):
+                    through = first + chains[via, b]
+                    chains[a, b] = through if through < chains[a, b] else chains[a, b]
+        margins[s] = margin if margin > 0 else 0.0
+
+
 def assign_into(costs: Array, keys: Array, perms: Array, margins: Array) -> float:
     """Solve each of `costs` (S, K, K) into `perms`, and return the total cost.
 
     `keys` (S, K, m) break ties. `margins` (S) is filled unless it is empty.
     """
     draws, k, _ = costs.shape
-    reals, integers = workspace(k)
-    order = np.empty(k, np.int64)
-    seen = np.full(k, -1)
-    ordered = np.empty((k, k))
-    total = 0.0
-    for s in range(draws):
-        clear = True  # the row minima are unique and form a permutation
-        for row in range(k):
-            best, least, runner_up = 0, costs[s, row, 0], np.inf
-            for j in range(1, k):
-                value = costs[s, row, j]
-                runner_up = min(runner_up, max(least, value))
-                best = j if value < least else best
-                least = min(least, value)
-            if seen[best] == s or not least < runner_up:
-                clear = False
-                break
-            seen[best], perms[s, row] = s, best
-        if not clear:
-            sort_components(keys[s], order)
-            for row in range(k):
-                for j in range(k):
-                    ordered[row, j] = costs[s, row, order[j]]
-            if not solve(ordered, perms[s], reals, integers) < np.inf:
-                raise InputError("The costs overflow. Rescale the largest values.")
-            for a in range(k):  # where a swap costs nothing, rounding must not decide
-                for b in range(a + 1, k):
-                    i, j = perms[s, a], perms[s, b]
-                    if j < i and ordered[a, j] + ordered[b, i] == ordered[a, i] + ordered[b, j]:
-                        perms[s, a], perms[s, b] = j, i
-                perms[s, a] = order[perms[s, a]]
-            prefer_identity(keys[s], perms[s])
-        for row in range(k):
-            total += costs[s, row, perms[s, row]]
-        if len(margins):
-            margins[s] = cheapest_paths(costs[s], perms[s], ordered)
-    return total
+    contested = np.empty(draws, np.int64)
+    prices, steps = np.zeros((2, draws, k))
+    contested = contested[: _take_row_minima(costs, perms, steps, contested, np.full(k, -1))]
+    if len(contested):
+        keys = np.ascontiguousarray(keys)
+        orders = canonical(keys, contested)
+        scratch = np.empty((k, k)), *on_arrays(workspace)(k)
+        if not _solve_contested(costs, contested, orders, perms, prices, *scratch):
+            raise InputError("The costs overflow. Rescale the largest values.")
+        restore_labels(keys, contested, orders, perms)
+        steps[contested] = 0
+    if len(margins):
+        _margins(costs, perms, prices, steps, margins, np.empty((k, k)), np.empty(k, np.int64))
+    return float(costs.ravel().take(perms.ravel() + np.arange(0, costs.size, k)).sum())
 
 
 def assign(costs: Any) -> Array:

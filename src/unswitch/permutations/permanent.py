@@ -16,7 +16,7 @@ from unswitch.core import threads
 from unswitch.core.compiled import kernel, lean
 from unswitch.core.errors import Array, InputError, LimitError
 from unswitch.core.vector import exp
-from unswitch.permutations.assignment import cheapest_paths, check_components, solve, workspace
+from unswitch.permutations.assignment import check_components, solve, workspace
 
 MAX_BLOCK = 22
 _BATCHED_UP_TO = 10
@@ -108,6 +108,25 @@ def _batched(logs: Array, out: Array, marginals: Array) -> None:
                         marginals[first + lane, row, j] = shares[row, j, lane]
 
 
+@lean
+def _cheapest_paths(cost: Array, perm: Array, paths: Array) -> None:
+    """Fill paths[a, b] with the least extra cost of a chain of slots from a to b.
+
+    Along a chain each slot takes the next one's component.
+    """
+    k = len(cost)
+    for a in range(k):
+        for b in range(k):
+            paths[a, b] = cost[a, perm[b]] - cost[a, perm[a]]
+        paths[a, a] = np.inf
+    for via in range(k):
+        for a in range(k):
+            if a != via:
+                first = paths[a, via]
+                for b in range(k):
+                    paths[a, b] = min(paths[a, b], first + paths[via, b])
+
+
 @kernel
 def _by_blocks(logs: Array, tolerance: float, largest: int, out: Array, marginals: Array) -> None:
     """Fill the NaN of `out`. A block that is too large leaves its NaN.
@@ -138,7 +157,7 @@ def _by_blocks(logs: Array, tolerance: float, largest: int, out: Array, marginal
         for row in range(k):
             for j in range(k):
                 cost[row, j] -= reals[0, row] + reals[1, j]
-        cheapest_paths(cost, perm, paths)
+        _cheapest_paths(cost, perm, paths)
         for seed in range(k):
             if placed[seed]:
                 continue

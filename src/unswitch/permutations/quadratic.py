@@ -9,14 +9,9 @@ from typing import Any
 import numpy as np
 
 from unswitch.core import threads
-from unswitch.core.compiled import kernel
+from unswitch.core.compiled import kernel, lean, on_arrays
 from unswitch.core.errors import Array, InputError, LimitError, UnswitchWarning, real_array
-from unswitch.permutations.assignment import (
-    assign_into,
-    check_components,
-    prefer_identity,
-    sort_components,
-)
+from unswitch.permutations.assignment import assign_into, check_components
 from unswitch.permutations.search import (
     BEST,
     SECOND_BEST,
@@ -27,6 +22,7 @@ from unswitch.permutations.search import (
     split_form,
     sum_slack,
 )
+from unswitch.permutations.ties import canonical, restore_labels
 
 NODE_BUDGET = 1_000_000  # above the whole tree for K = 9
 MAX_FULL_SIZE = 3000
@@ -42,10 +38,10 @@ class Match:
     margins: Array | None  # the second-best loss minus the best, if asked for
 
 
-@kernel
+@lean
 def _search_all(
     form: Form,
-    theta: Array,
+    points: Array,
     centres: Array,
     shared: Array,
     mode: int,
@@ -53,22 +49,13 @@ def _search_all(
     budget: int,
     perms: Array,
     values: Array,
+    space: tuple[Array, ...],
 ) -> None:
-    draws, k, d = theta.shape
-    space = search_space(k, d, shared.shape[1])
-    order, x = np.empty(k, np.int64), np.empty(k * d)
-    flat = centres.reshape(len(centres), k * d)
-    for s in range(draws):
-        sort_components(theta[s], order)
-        for j in range(k):
-            for a in range(d):
-                x[j * d + a] = theta[s, order[j], a]
-        centre = flat[s if len(centres) > 1 else 0]
-        best, other, done = search(form, x, centre, shared[s], mode, slack, budget, perms[s], space)
-        values[s, 0], values[s, 1], values[s, 2] = best, other, done
-        for slot in range(k):
-            perms[s, slot] = order[perms[s, slot]]
-        prefer_identity(theta[s], perms[s])
+    for s in range(len(points)):
+        centre = centres[s if len(centres) > 1 else 0]
+        values[s, 0], values[s, 1], values[s, 2] = search(
+            form, points[s], centre, shared[s], mode, slack, budget, perms[s], space
+        )
 
 
 def search_draws(
@@ -82,15 +69,20 @@ def search_draws(
     budget: int = NODE_BUDGET,
 ) -> tuple[Array, Array, Array, Array]:
     """`search` on each of `theta` (S, K, d), about one centre or one each: (1 or S, K, d)."""
-    draws, k, _ = theta.shape
+    draws, k, d = theta.shape
+    theta, centres = np.ascontiguousarray(theta), centres.reshape(len(centres), k * d)
     fixed = np.empty((draws, 0)) if shared is None else np.ascontiguousarray(shared)
     perms, values = np.empty((draws, k), np.int64), np.empty((draws, 3))
 
     def work(span: slice) -> None:
         own = centres[span] if len(centres) > 1 else centres
+        rows, orders = np.arange(span.stop - span.start), canonical(theta[span])
+        points = theta[span].reshape(-1, d).take(orders + k * rows[:, None], axis=0)
+        points, space = points.reshape(-1, k * d), on_arrays(search_space)(k, d, fixed.shape[1])
         _search_all(
-            form, theta[span], own, fixed[span], mode, slack, budget, perms[span], values[span]
+            form, points, own, fixed[span], mode, slack, budget, perms[span], values[span], space
         )
+        restore_labels(theta[span], rows, orders, perms[span])
 
     threads.run(work, threads.spans(draws, 1024 if k <= 5 else 128 if k <= 8 else 8))
     return perms, values[:, 0], values[:, 1], values[:, 2] > 0

@@ -18,7 +18,8 @@ import numpy as np
 from unswitch.core import threads
 from unswitch.core.compiled import kernel, lean
 from unswitch.core.errors import Array, InputError
-from unswitch.permutations.assignment import solve, workspace
+from unswitch.permutations.assignment import solve
+from unswitch.permutations.ties import TIE
 
 BEST, SECOND_BEST, SUM = 0, 1, 2
 _RIDGE = 1e-6  # makes the triangular part definite, and is taken back in the blocks
@@ -81,7 +82,7 @@ def split_form(weight: Array, k: int, d: int) -> Form:
 @kernel
 def search_space(k: int, d: int, shared: int) -> tuple[Array, ...]:
     """Scratch for `search`."""
-    reals, integers = workspace(k)
+    reals, integers = np.empty((3, k)), np.empty((3, k), np.int64)
     vectors = np.empty((5, k * d + shared + 1))
     indices = np.empty((4, k), np.int64)
     own, tables = np.empty((k, k, d)), np.empty((2, k, k))
@@ -148,7 +149,9 @@ def search(
                 own[slot, j, a] = total
                 cost += 2.0 * paired * delta[a]
             linear[slot, j] = cost
-    base += solve(linear, first, reals, integers)
+    assigned = solve(linear, first, reals, integers)
+    size = abs(base) + abs(assigned)
+    base += assigned
     if not abs(base) < np.inf:
         for slot in range(k):
             perm[slot] = slot
@@ -179,7 +182,7 @@ def search(
                 if not free[j] or value >= bound:
                     continue
                 for a in range(d):
-                    value += (carried[a] + own[depth, j, a]) ** 2
+                    value += (carried[a] + own[depth, j, a]) * (carried[a] + own[depth, j, a])
                 if value >= bound:
                     continue
                 values[depth, j], place = value, count
@@ -214,12 +217,19 @@ def search(
         if mode == SUM:
             near = math.exp(-0.5 * abs(value - best))
             mass = mass * near + 1.0 if value < best else mass + near
-        second = min(second, max(best, value))
-        if value < best:
-            best = value
-            for slot in range(k):
-                perm[slot] = children[slot, tried[slot] - 1]
-        bound = second if mode == SECOND_BEST else best + slack
+        loser = best if value < best else value
+        second = loser if loser < second else second
+        tie = TIE * (size + abs(value))
+        wins = value < best - tie
+        if not wins and value <= best + tie:  # the first in dictionary order wins a tie
+            slot = 0
+            while slot < k - 1 and children[slot, tried[slot] - 1] == perm[slot]:
+                slot += 1
+            wins = children[slot, tried[slot] - 1] < perm[slot]
+        for slot in range(k if wins else 0):
+            perm[slot] = children[slot, tried[slot] - 1]
+        best = value if value < best else best
+        bound = (second if mode == SECOND_BEST else best + slack) + tie
 
     other_value = math.log(mass) - 0.5 * (best + base) if mode == SUM else second + base
     return best + base, other_value, depth < 0

@@ -101,7 +101,7 @@ def data_based(
     scales: Any = None,
     k: int | None = None,
     ties: Array | None = None,
-    starts: int = STARTS,
+    starts: int | None = None,
     margins: bool = False,
 ) -> Labelling:
     """Minimise Σ ((y − centre) / scale)² over the allocations `z` (S, n) of the data `y` (n, d).
@@ -114,6 +114,10 @@ def data_based(
         raise InputError(f"y has the shape {y.shape}, and each draw of z has {z.shape[1]} labels.")
     if (centres is None) != (scales is None):
         raise InputError("Give both centres and scales, or neither.")
+    if centres is not None and starts is not None:
+        raise InputError("starts is for finding the centres, and they are given. Leave it out.")
+    if centres is not None and k not in (None, len(centres)):
+        raise InputError(f"k is {k}, and there are {len(centres)} centres. Leave k out.")
     y = y.reshape(len(y), -1)
     varies = np.ptp(y, axis=0) > 0
     if centres is None and not varies.any():
@@ -126,7 +130,7 @@ def data_based(
     k = count_components(k if centres is None else len(centres), z)
     criterion = _Distance(z, (y - middle) / spread, k, ties)
     if centres is None:
-        centre = recentre(criterion, starts=starts).centre
+        centre = recentre(criterion, starts=STARTS if starts is None else starts).centre
     else:
         given = [real_array("centres", centres), real_array("scales", scales)]
         if any(array.size != k * y.shape[1] for array in given) or not (given[1] > 0).all():

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from unswitch.core.errors import Array, InputError
+from unswitch.permutations.ties import first_best
 from unswitch.rules import allocations
 from unswitch.rules.arrays import count_components, labels
 from unswitch.rules.classification import Probabilities, add_relabelled
@@ -54,7 +55,7 @@ class _MismatchesToProbable(_Mismatches):
         return np.stack([allocations.votes(block[0], perms), add_relabelled(block[1], perms)])
 
     def update(self, sums: Array, draws: int, centre: Any) -> tuple[Array, float]:
-        pivot = sums[1].argmax(axis=0)
+        pivot = first_best(sums[1], axis=0)
         return pivot, float(draws * len(pivot) - sums[0, pivot, np.arange(len(pivot))].sum())
 
 

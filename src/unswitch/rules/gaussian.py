@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from unswitch.core.compiled import kernel, reduction
+from unswitch.core.compiled import lean, reduction
 from unswitch.core.errors import Array
-from unswitch.permutations.assignment import canonical
+from unswitch.permutations.ties import canonical
 from unswitch.rules.loop import Criterion, scattered, spread_rows
 
 RIDGE = 1e-6  # of a coordinate's variance, so that units do not matter
+_WIDE = 16  # coordinates that fill the vector instructions on their own
 
 
 class Slots(NamedTuple):
@@ -35,45 +36,42 @@ def fixed_slots(mean: Array, precision: Any) -> Slots:
     )
 
 
-@reduction
-def _costs(
-    theta: Array, occupied: Array, slots: Slots, columns: Array, totals: Array, costs: Array
+@lean
+def _narrow_costs(
+    columns: Array, mean: Array, precision: Array, fixed: Array, totals: Array, costs: Array
 ) -> None:
-    draws, k, d = theta.shape
-    mean, precision, occupied_cost, empty_cost = slots
-    if len(columns):  # few coordinates, so run along the draws instead
-        for j in range(k):
-            for s in range(draws):
-                for a in range(d):
-                    columns[a, s] = theta[s, j, a]
-            for slot in range(k):
-                totals[:] = occupied_cost[slot]
-                for a in range(d):
-                    centre, weight = mean[slot, a], precision[slot, a]
-                    for s in range(draws):
-                        totals[s] += weight * (columns[a, s] - centre) ** 2
-                for s in range(draws):
-                    costs[s, slot, j] = totals[s]
-    else:
+    """For few coordinates, the loops run along all the components of the draws, (d, S·K)."""
+    draws, k, _ = costs.shape
+    for slot in range(k):
+        for c in range(len(totals)):
+            totals[c] = fixed[slot]
+        for a in range(len(columns)):
+            centre, weight = mean[slot, a], precision[slot, a]
+            for c in range(len(totals)):
+                step = columns[a, c] - centre
+                totals[c] += weight * step * step
         for s in range(draws):
-            for slot in range(k):
-                for j in range(k):
-                    total = occupied_cost[slot]
-                    for a in range(d):
-                        total += precision[slot, a] * (theta[s, j, a] - mean[slot, a]) ** 2
-                    costs[s, slot, j] = total
-    for s in range(len(occupied)):
-        for j in range(k):
-            if not occupied[s, j]:
-                for slot in range(k):
-                    costs[s, slot, j] = empty_cost[slot]
+            for j in range(k):
+                costs[s, slot, j] = totals[np.uint64(s * k + j)]
 
 
-@kernel
-def _moments(theta: Array, occupied: Array, perms: Array, mean: Array) -> Array:
-    """Each slot's count, and its sums and sums of squares about `mean`: (3, K, d)."""
+@reduction
+def _wide_costs(theta: Array, mean: Array, precision: Array, fixed: Array, costs: Array) -> None:
     draws, k, d = theta.shape
-    sums = np.zeros((3, k, d))
+    for s in range(draws):
+        for slot in range(k):
+            for j in range(k):
+                total = fixed[slot]
+                for a in range(d):
+                    step = theta[s, j, a] - mean[slot, a]
+                    total += precision[slot, a] * step * step
+                costs[s, slot, j] = total
+
+
+@lean
+def _add_moments(theta: Array, occupied: Array, perms: Array, mean: Array, sums: Array) -> None:
+    """Add each slot's count, and its sums and sums of squares about `mean`, to `sums` (3, K, d)."""
+    draws, k, d = theta.shape
     for s in range(draws):
         for slot in range(k):
             j = perms[s, slot]
@@ -83,7 +81,6 @@ def _moments(theta: Array, occupied: Array, perms: Array, mean: Array) -> Array:
                     step = theta[s, j, a] - mean[slot, a]
                     sums[1, slot, a] += step
                     sums[2, slot, a] += step * step
-    return sums
 
 
 class Gaussian(Criterion):
@@ -107,13 +104,23 @@ class Gaussian(Criterion):
         return block[0]
 
     def costs(self, block: Any, centre: Slots) -> Array:
-        draws, k, d = block[0].shape
+        theta, occupied = block
+        draws, k, d = theta.shape
+        terms = centre.mean, centre.precision, centre.occupied_cost
         costs = np.empty((draws, k, k))
-        _costs(block[0], block[1], centre, np.empty((d * (d < 16), draws)), np.empty(draws), costs)
+        if d < max(k, _WIDE):
+            columns = np.ascontiguousarray(theta.reshape(-1, d).T, np.float64)
+            _narrow_costs(columns, *terms, np.empty(draws * k), costs)
+        else:
+            _wide_costs(theta, *terms, costs)
+        if len(occupied):
+            costs.swapaxes(1, 2)[~occupied] = centre.empty_cost
         return costs
 
     def total(self, block: Any, perms: Array, centre: Slots) -> Array:
-        return _moments(block[0], block[1], perms, centre.mean)
+        sums = np.zeros((3, *centre.mean.shape))
+        _add_moments(block[0], block[1], perms, centre.mean, sums)
+        return sums
 
     @cached_property
     def pooled(self) -> tuple[Array, Array]:
@@ -171,7 +178,9 @@ class Gaussian(Criterion):
     def starts(self, rows: Array, count: int) -> Iterator[Slots]:
         """In turn, one draw, and the draws sorted by one of the best separating coordinates."""
         theta, occupied = self.filled(rows), self.load(rows)[1]
-        coordinates = np.argsort(-self.sharpness * self.pooled[1], kind="stable")
+        # In single precision, coordinates that mirror each other are tied whatever the rounding.
+        separation = (self.sharpness * self.pooled[1]).astype(np.float32)
+        coordinates = np.argsort(-separation, kind="stable")
         for number, row in enumerate(scattered(len(rows), count)):
             if number % 2 == 0 and number // 2 < min(theta.shape[2], 4) and not len(occupied):
                 perms = np.argsort(theta[..., coordinates[number // 2]], axis=1, kind="stable")

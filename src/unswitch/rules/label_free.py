@@ -10,7 +10,7 @@ import numpy as np
 from unswitch.core import threads
 from unswitch.core.errors import Array, Seed, generator
 from unswitch.permutations.algebra import permute
-from unswitch.permutations.assignment import canonical
+from unswitch.permutations.ties import canonical
 from unswitch.rules.arrays import component_draws, occupancy
 from unswitch.rules.gaussian import Gaussian
 from unswitch.rules.loop import Labelling, match_once, recentre, spread_rows

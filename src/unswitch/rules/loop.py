@@ -10,7 +10,8 @@ import numpy as np
 
 from unswitch.core import threads
 from unswitch.core.errors import Array, InputError, whole_number
-from unswitch.permutations.assignment import assign_into, canonical, check_components
+from unswitch.permutations.assignment import assign_into, check_components
+from unswitch.permutations.ties import TIE, canonical
 
 STARTS = 24
 _CONFIRMATIONS = 4  # the search ends once this many starts have reached the best objective
@@ -37,7 +38,7 @@ class Criterion:
         check_components(k)
         self.draws, self.k, self.size = draws, k, size
         self.block = max(2**17 // (size + k * k), 1)
-        self.searched = int(np.clip(2**18 // size, 48, 400))
+        self.searched = int(np.clip(2**18 // max(size, k * k), 48, 400))
         self.ties = None if ties is None else np.ascontiguousarray(ties)
         if self.ties is not None and (self.ties.ndim != 3 or self.ties.shape[:2] != (draws, k)):
             raise InputError(f"ties must have the shape ({draws}, {k}, m), not {self.ties.shape}.")
@@ -167,7 +168,8 @@ def _descend(
         if best is not None and np.array_equal(done.perms, best.permutations):
             return replace(best, margins=done.margins)
         centre, objective = criterion.update(done.sums, draws, centre)
-        if best is not None and not objective + constant < best.objective:
+        tie = TIE * (abs(objective) + abs(constant))
+        if best is not None and not objective + constant < best.objective - tie:
             return best
         best = Labelling(done.perms, objective + constant, done.margins, centre)
     assert best is not None

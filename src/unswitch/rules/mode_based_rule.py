@@ -9,7 +9,7 @@ import numpy as np
 
 from unswitch.core.errors import Array, InputError, real_array
 from unswitch.permutations.algebra import permute
-from unswitch.permutations.assignment import canonical
+from unswitch.permutations.ties import canonical
 from unswitch.rules.arrays import component_draws
 from unswitch.rules.gaussian import Gaussian
 from unswitch.rules.loop import Labelling, match_once

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from unswitch.core.errors import InputError
-from unswitch.permutations.assignment import canonical
+from unswitch.permutations.ties import canonical
 from unswitch.rules.arrays import component_draws
 from unswitch.rules.loop import Labelling
 

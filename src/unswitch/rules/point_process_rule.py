@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from unswitch.core import threads
-from unswitch.core.errors import Array, InputError, real_array
+from unswitch.core.errors import Array, InputError, fraction, real_array
 from unswitch.permutations.algebra import permute
-from unswitch.permutations.assignment import canonical
+from unswitch.permutations.ties import canonical, first_best
 from unswitch.rules.allocations import label_counts
 from unswitch.rules.arrays import component_draws, labels, occupancy
 from unswitch.rules.gaussian import Gaussian, Slots, fixed_slots
@@ -32,7 +32,7 @@ def _classify(points: Gaussian, slots: Slots) -> Array:
     """The nearest slot of every component on its own, (S, K)."""
     spans = threads.spans(points.draws, points.block)
     return np.concatenate(
-        threads.run(lambda rows: points.costs(points.load(rows), slots).argmin(axis=1), spans)
+        threads.run(lambda rows: first_best(-points.costs(points.load(rows), slots), 1), spans)
     )
 
 
@@ -61,16 +61,20 @@ def point_process(
     z: Any = None,
     weights: Any = None,
     occupied: Any = None,
-    least_share: float = LEAST_SHARE,
+    least_share: float | None = None,
     margins: bool = False,
 ) -> PointProcess:
     """Pool the components of `theta` (S, K, d), cluster them, and estimate how many there are.
 
-    A component counts if `occupied` (S, K) says so, or else if its share of the allocations `z`
-    (S, n), or its weight in `weights` (S, K), is at least `least_share`. With none, all count.
+    A component counts if `occupied` (S, K) says so, or if its share of the allocations `z` (S, n),
+    or its weight in `weights` (S, K), is at least `least_share` (2% unless given). Give at most
+    one of the three. With none, all count.
     """
     theta = component_draws(theta)
     _, k, d = theta.shape
+    if least_share is not None and z is None and weights is None:
+        raise InputError("least_share is a share of z or of weights. Give one, or leave it out.")
+    least_share = LEAST_SHARE if least_share is None else fraction("least_share", least_share)
     if occupied is None and z is not None:
         z = labels(z, "z", 2)
         occupied = label_counts(z, k) >= least_share * z.shape[1]

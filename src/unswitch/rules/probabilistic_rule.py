@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from unswitch.core.errors import Array, InputError
+from unswitch.core.errors import Array, InputError, positive_number, whole_number
 from unswitch.permutations.assignment import assign_into
 from unswitch.permutations.permanent import permanent_marginals
 from unswitch.rules.allocations import label_counts, totals_by_label
@@ -43,6 +43,8 @@ def probabilistic(
     draws, k, _ = theta.shape
     if len(z) != draws:
         raise InputError(f"theta has {draws} draws, and z has {len(z)}.")
+    tolerance = positive_number("tolerance", tolerance)
+    max_sweeps = whole_number("max_sweeps", max_sweeps)
     occupied, rows = label_counts(z, k) > 0, spread_rows(draws, 400)
     centre = bayes(theta[rows], "diagonal", occupied=occupied[rows]).centre
     columns = np.concatenate([theta, np.ones((draws, k, 1))], axis=2) * occupied[..., None]
