@@ -1,25 +1,33 @@
-"""A family bound to data and, if wanted, to a prior: what the compiled algorithms take."""
+"""A family bound to data: the likelihood, in the form that the compiled algorithms take."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping
+import importlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
 from unswitch.core import threads
-from unswitch.core.compiled import kernel, pointer
+from unswitch.core.compiled import pointer
 from unswitch.core.errors import Array, InputError, LimitError, unknown, whole_number
+from unswitch.core.files import PathLike
 from unswitch.mixtures import passes
 from unswitch.mixtures.data import Observations, observe
-from unswitch.mixtures.family import FAMILIES, PRIORS, TINY, Family, Frame, Prior
+from unswitch.mixtures.family import FAMILIES, Family, Frame
 from unswitch.mixtures.layout import Layout
 from unswitch.mixtures.passes import PADDING, Data
 
 MAX_COMPONENTS = 100
+MAX_EXPANDED = 10**8  # numbers in the data once weighted rows are repeated, which is 800 MB
+
+#: An array, a pandas or Polars frame, or the path of a file.
+Table: TypeAlias = ArrayLike | pd.DataFrame | PathLike
 
 
 def as_family(family: str | Family) -> Family:
@@ -29,27 +37,6 @@ def as_family(family: str | Family) -> Family:
     if str(family).lower() not in FAMILIES:
         raise unknown("family", family, FAMILIES)
     return FAMILIES[str(family).lower()]()
-
-
-def as_prior(prior: Prior | Mapping[str, Any] | None, family: Family) -> Prior:
-    """A prior from the fields of the family's conjugate one, or of the class named by `kind`."""
-    if prior is None or isinstance(prior, Mapping):
-        fields = dict(prior or {})
-        name = fields.pop("kind", family.prior.__name__)
-        kinds = {key.lower(): kind for key, kind in PRIORS.items()}
-        kind = kinds.get(str(name).lower().replace("-", "").replace("_", ""))
-        if kind is None:
-            raise unknown("prior", name, PRIORS)
-        known = [field.name for field in dataclasses.fields(kind)]
-        for field in fields.keys() - set(known):
-            raise unknown(f"field of the {kind.__name__} prior named", field, known)
-        prior = kind(**fields)
-    if not isinstance(prior, Prior) or not prior.suits(family):
-        raise InputError(
-            f"{type(prior).__name__} is no prior for the {family.name} family. "
-            f"Give a {family.prior.__name__}, or a mapping of its fields."
-        )
-    return prior
 
 
 def padded(features: Array, counts: Array | float = 1.0) -> tuple[Array, Array]:
@@ -67,28 +54,6 @@ def _linear_part(affine: Callable[[Array], Array], steps: Array) -> Array:
     return (affine(steps * 2.0**60) - affine(np.zeros(steps.shape[-1]))) / 2.0**60
 
 
-@kernel
-def _log_priors(
-    log_density: Any, theta: Array, state: Array, constants: Array, hyper: Array
-) -> Array:
-    out = np.empty(len(theta))
-    for s in range(len(theta)):
-        out[s] = log_density(theta[s, :, 1:], state[s], constants, hyper)
-    return out
-
-
-@kernel
-def _log_marginals(log_marginal: Any, stats: Array, constants: Array, hyper: Array) -> Array:
-    out = np.empty(len(stats))
-    for s in range(len(stats)):
-        out[s] = log_marginal(stats[s], constants, hyper)
-    return out
-
-
-def _no_marginal(stats: Array, constants: Array, hyper: Array) -> float:
-    return np.nan
-
-
 @dataclass(frozen=True, eq=False)
 class Model:
     """Here `theta` is rows (..., K, 1 + D) in the frame's units, with the weight first."""
@@ -96,36 +61,53 @@ class Model:
     family: Family
     observations: Observations
     frame: Frame
-    optional_prior: Prior | None = None
 
-    @classmethod
-    def of(cls, family: Family, observations: Observations) -> Model:
+    @staticmethod
+    def of(family: Family, observations: Observations) -> Model:
         """A model to be estimated from these observations."""
-        family.check_fittable(observations)
-        return cls(family, observations, family.frame(observations))
+        counts = observations.counts
+        seen = observations if counts is None else observations.take(counts > 0)
+        family.check_fittable(seen)
+        return Model(family, observations, family.frame(seen))
 
-    @classmethod
-    def from_input(cls, y: Any, family: str | Family, **reading: Any) -> Model:
+    @staticmethod
+    def from_input(y: Table, family: str | Family | None, **reading: Any) -> Model:
         """A model from the arguments of `fit`, `sample` or `evidence`."""
-        return cls.of(*observe(y, as_family(family), **reading))
+        return Model.of(*observe(y, None if family is None else as_family(family), **reading))
 
-    def with_prior(self, prior: Prior | Mapping[str, Any] | None) -> Model:
-        """This model with a prior, whose missing fields are filled from the data."""
-        given = as_prior(prior, self.family)
-        missing = [name for name, value in given.fields().items() if value is None]
-        defaults = given.defaults(self) if missing else {}
-        full = dataclasses.replace(given, **{n: defaults[n] for n in missing if n in defaults})
-        return dataclasses.replace(self, optional_prior=full)
+    def with_prior(self, prior: Any) -> Any:
+        module = importlib.import_module("unswitch.mixtures.posterior")
+        return module.Posterior.of_model(self, prior)
 
-    def with_rows(self, rows: Array | slice) -> Model:
+    if TYPE_CHECKING:  # for callers that take a Posterior and annotate it as a Model
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def with_rows(self, rows: Array | slice) -> Self:
         return dataclasses.replace(self, observations=self.observations.take(rows))
 
+    def subsample(self, size: int, rng: np.random.Generator) -> Self:
+        """This model on `size` of its observations, drawn without replacement."""
+        drawn = rng.choice(self.n, size, replace=False)
+        rows = np.searchsorted(np.cumsum(self.counts), drawn, side="right")
+        some = dataclasses.replace(self.observations.take(rows), counts=None)
+        return dataclasses.replace(self, observations=some)
+
+    def expanded(self) -> Model:
+        """The model of the same data with each row repeated as often as it occurs."""
+        if self.observations.counts is None:
+            return self
+        if self.n * len(self.data.features) > MAX_EXPANDED:
+            raise LimitError(
+                f"The weights sum to {self.n:,}, too many observations to allocate one by one. "
+                "Use `fit`, which takes weights of any size."
+            )
+        rows = np.repeat(np.arange(len(self.observations)), self.counts.astype(np.int64))
+        return Model.of(self.family, dataclasses.replace(self.observations.take(rows), counts=None))
+
     def describe(self) -> dict[str, Any]:
-        """The family, its options and the prior, as settings."""
-        settings = {"family": self.family.name, **dataclasses.asdict(self.family), "n": self.n}
-        return (
-            settings if self.optional_prior is None else settings | {"prior": self.prior.describe()}
-        )
+        """The family and its options, as settings."""
+        return {"family": self.family.name, **dataclasses.asdict(self.family), "n": self.n}
 
     def check_k(self, k: Any, *, rows: bool = True) -> int:
         """`k` as a number of components; with `rows`, no more than there are observations."""
@@ -136,9 +118,16 @@ class Model:
             raise InputError(f"The data have {self.n} rows, fewer than k={k} components. Lower k.")
         return k
 
-    @property
+    @cached_property
+    def counts(self) -> Array:
+        """How often each row occurs."""
+        given = self.observations.counts
+        return np.ones(len(self.observations)) if given is None else given
+
+    @cached_property
     def n(self) -> int:
-        return len(self.observations)
+        """The number of observations, in which a row counts as often as it occurs."""
+        return int(self.counts.sum())
 
     @cached_property
     def layout(self) -> Layout:
@@ -154,17 +143,24 @@ class Model:
 
     @cached_property
     def data(self) -> Data:
-        return self.data_from(self.features(self.observations.y, self.observations.x))
+        return self.data_from(self.features(self.observations.y, self.observations.x), self.counts)
+
+    def merged(self) -> Self:
+        """This model with equal rows as one, in an order that the rows' values decide."""
+        y, x = self.observations.y, self.observations.x
+        table = np.ascontiguousarray(y if x is None else np.hstack([y, x]))
+        keys = table[:, 0] if table.shape[1] == 1 else table.view(f"V{table[0].nbytes}")[:, 0]
+        _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
+        counts = np.bincount(groups, self.counts)
+        once = self.observations.take(firsts[counts > 0])
+        return dataclasses.replace(
+            self, observations=dataclasses.replace(once, counts=counts[counts > 0])
+        )
 
     @cached_property
     def distinct(self) -> Data:
         """The data with equal rows merged, where the family makes them likely."""
-        if not self.family.discrete:
-            return self.data
-        y = np.ascontiguousarray(self.observations.y)
-        keys = y[:, 0] if y.shape[1] == 1 else y.view(f"V{y[0].nbytes}")[:, 0]
-        _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
-        return self.data_from(self.features(y[firsts], None), counts)
+        return self.merged().data if self.family.discrete else self.data
 
     def log_base(self, y: Array) -> Array:
         """What each observation's log density has beyond eta·T."""
@@ -172,7 +168,7 @@ class Model:
 
     @cached_property
     def total_log_base(self) -> float:
-        return float(self.log_base(self.observations.y).sum())
+        return float(np.sum(self.counts * self.log_base(self.observations.y)))
 
     @property
     def natural(self) -> Any:
@@ -181,36 +177,6 @@ class Model:
     @property
     def maximise(self) -> Any:
         return pointer(self.family.maximise, passes.MAXIMISE)
-
-    @property
-    def prior(self) -> Prior:
-        """The prior, for code that needs one."""
-        assert self.optional_prior is not None
-        return self.optional_prior
-
-    @property
-    def update(self) -> Any:
-        return pointer(self.prior.update, passes.UPDATE)
-
-    @property
-    def prior_density(self) -> Any:
-        return pointer(self.prior.log_density, passes.LOG_DENSITY)
-
-    @property
-    def marginal(self) -> Any:
-        return pointer(
-            self.prior.log_marginal if self.prior.conjugate else _no_marginal, passes.LOG_MARGINAL
-        )
-
-    def log_marginal(self, stats: Array) -> Array:
-        """The conjugate log marginal of each of the statistics (S, K, P), less the base measure."""
-        return _log_marginals(
-            self.marginal, np.ascontiguousarray(stats), self.data.constants, self.hyper
-        )
-
-    @cached_property
-    def hyper(self) -> Array:
-        return np.ascontiguousarray(self.prior.pack(self), np.float64)
 
     def inward(self, rows: Array) -> Array:
         """Rows in the data's units as theta."""
@@ -245,13 +211,3 @@ class Model:
         return (
             np.concatenate(threads.run(work, threads.spans(len(theta), step))) + self.total_log_base
         )
-
-    def log_component_prior(self, theta: Array, state: Array) -> Array:
-        """The log prior of each of theta (S, K, 1 + D) in the frame's units, weights aside."""
-        theta, state = np.ascontiguousarray(theta), np.ascontiguousarray(state)
-        return _log_priors(self.prior_density, theta, state, self.data.constants, self.hyper)
-
-    def log_posterior(self, theta: Array, state: Array) -> Array:
-        """Log prior plus log likelihood, up to a constant."""
-        weights = (self.prior.alpha - 1) * np.log(np.maximum(theta[..., 0], TINY)).sum(axis=-1)
-        return self.log_likelihood(theta) + self.log_component_prior(theta, state) + weights

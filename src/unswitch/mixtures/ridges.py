@@ -28,7 +28,7 @@ def _whitened(model: Model, theta: Array) -> Array:
     _, basis = model.layout.tangent(k)
     edge = on_boundary(model, theta, model.n)
     basis = basis[:, ~basis[edge.ravel()].any(axis=0)]
-    some = model.with_rows(slice(None, None, max(model.n // MANY_ROWS, 1)))
+    some = model.with_rows(slice(None, None, max(len(model.observations) // MANY_ROWS, 1)))
     sums = scores(model, some.distinct, theta[None], edge[None])
     outer, missing = (basis.T @ m[0] @ basis * model.n / some.n for m in (sums.outer, sums.missing))
     scale = 1 / np.sqrt(np.diag(outer + missing) + 1)

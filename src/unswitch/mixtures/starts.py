@@ -14,6 +14,7 @@ from unswitch.mixtures.em import MAX_STEPS, TOLERANCE, Climbs, climb, m_step
 from unswitch.mixtures.family import log_allocation_prior
 from unswitch.mixtures.model import Model
 from unswitch.mixtures.passes import Data, all_expectations
+from unswitch.mixtures.posterior import Posterior
 from unswitch.mixtures.ridges import MANY_ROWS, converge
 
 _SEARCH_TOLERANCE = 1e-6
@@ -137,7 +138,7 @@ def starting_points(
     return m_step(model, stats)[0]
 
 
-def _by_mass(model: Model, data: Data, ends: Climbs) -> Climbs:
+def _by_mass(model: Posterior, data: Data, ends: Climbs) -> Climbs:
     """The maxima with about the log of their posterior mass in place of their log likelihood.
 
     Under a conjugate prior that is the variational bound at their classification probabilities,
@@ -196,11 +197,11 @@ def explore(
     """
     data, rows = model.distinct, max(MANY_ROWS, 20 * k * model.layout.size)
     if data.rows > 2 * rows:
-        data = model.with_rows(rng.choice(model.n, rows, replace=False)).distinct
+        data = model.subsample(rows, rng).distinct
 
     def climbed(theta: Array) -> Climbs:
         ends = climb(model, data, theta[None], _SEARCH_TOLERANCE, min(max_steps, 500)).pick(0)
-        return ends if model.optional_prior is None else _by_mass(model, data, ends)
+        return _by_mass(model, data, ends) if isinstance(model, Posterior) else ends
 
     found = climbed(starting_points(model, data, k, starts, rng)[0])
     if rounds and k > 2:
