@@ -1,242 +1,175 @@
-"""EM, accelerated by squared extrapolation (Varadhan and Roland) of the expected statistics.
+"""EM, accelerated by squared extrapolation (SQUAREM; Varadhan and Roland, 2008).
 
-Statistics are extrapolated, not parameters, so that every constraint of a family still holds.
+The expected statistics are extrapolated, not the parameters, so that every constraint of a family
+still holds.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import overload
 
 from unswitch.core import threads
-from unswitch.core.compiled import kernel, lean
+from unswitch.core.compiled import kernel, lean, on_arrays
 from unswitch.core.errors import Array
 from unswitch.core.vector import copy_into
+from unswitch.mixtures.maxima import Climbs
 from unswitch.mixtures.model import Model
 from unswitch.mixtures.passes import BLOCK, Data, block_space, coefficients, expect
 
+__all__ = ["Climbs", "climb", "e_step", "m_step"]
+
 TOLERANCE = 1e-10  # the gain in log likelihood an observation, over a cycle of three steps
 MAX_STEPS = 10_000
-_PHASE, _CYCLE_START, _FALLBACK, _REACH, _LENGTH, _SOUND, _STEPS, _CONVERGED, _VALUE = range(9)
 _LARGE = 2**21  # arithmetic in a step, above which the step itself is threaded
+_EMPTY = 1e-8  # observations in a component, below which it has no estimate
+_REACH = 4.0  # the first limit on a leap, in EM steps, and its growth when a leap attains it
+_LEAST_LEAP = 1.05  # a shorter leap is taken as a plain step
 
 
-class Climbs(NamedTuple):
-    """Where EM ended from each start. The log likelihoods leave out the base measure."""
+class Problem(NamedTuple):
+    """A likelihood to climb, when to stop, and room to work in."""
 
-    theta: Array
-    log_likelihood: Array
-    steps: Array
-    converged: Array
-    sound: Array  # not degenerate
+    natural: Callable[..., None]
+    maximise: Callable[..., bool]
+    tolerance: float
+    max_steps: int
+    eta: Array  # (K, P)
+    stats: Array  # (4, K, P): three successive E steps, and their extrapolation
+    space: tuple[Array, Array, Array]
 
-    def best(self, count: int = 1) -> Array:
-        """The positions of the best starts on the last axis. Degenerate ones come last."""
-        return np.lexsort((-self.log_likelihood, ~self.sound))[..., :count]
 
-    def distinct(self) -> Array:
-        """One start for each different maximum, best first."""
-        order = self.best(len(self.sound))
-        heights = np.maximum(self.log_likelihood[order], -1e300)
-        shapes = np.sort(self.theta[order], axis=1)
-        repeated = np.zeros(len(order), bool)
-        for lag in range(1, min(len(order), 12)):  # different maxima can be equally high
-            alike = np.abs(shapes[lag:] - shapes[:-lag]).max(axis=(1, 2)) < 0.05
-            repeated[lag:] |= alike & (np.abs(heights[lag:] - heights[:-lag]) < 0.05)
-        return np.asarray(order[~repeated])
+def _e_step(problem: Problem, data: Data, theta: Array, stats: Array) -> float:
+    """Fill the expected statistics at theta, and return the log likelihood.
 
-    def leading(self, margin: float) -> Array:
-        """The different maxima within `margin` of the best, best first."""
-        distinct = self.distinct()
-        return np.asarray(
-            distinct[
-                ~(np.abs(self.log_likelihood[distinct] - self.log_likelihood[distinct[0]]) > margin)
-            ]
-        )
+    From Python the rows are shared among threads. Inside a kernel they are taken in turn.
+    """
+    stats[:], value = _threaded_e_step(problem.natural, data, theta)
+    return value
 
-    def joined(self, other: Climbs) -> Climbs:
-        return Climbs(*(np.concatenate(pair) for pair in zip(self, other, strict=True)))
 
-    def pick(self, index: Any) -> Climbs:
-        return Climbs(*(field[index] for field in self))
+@overload(_e_step, jit_options={"_nrt": False})
+def _serial_e_step(problem, data, theta, stats):  # type: ignore[no-untyped-def]
+    def step(problem, data, theta, stats):  # type: ignore[no-untyped-def]
+        coefficients(problem.natural, theta, data.constants, problem.eta)
+        return expect(data, problem.eta, 0, data.rows, stats, problem.space)
+
+    return step
 
 
 @lean
-def maximise_all(maximise: Any, stats: Array, constants: Array, theta: Array) -> bool:
-    """The M step for weights and components. False if a component is empty or degenerate."""
+def _m_step(maximise: Callable[..., bool], constants: Array, stats: Array, theta: Array) -> bool:
+    """Fill theta from the statistics. False if a component is empty or degenerate."""
     total, filled = 0.0, True
     for k in range(len(stats)):
         total += stats[k, 0]
-        if not stats[k, 0] > 1e-8:
-            stats[k, 0], filled = 1e-8, False
+        if not stats[k, 0] > _EMPTY:
+            stats[k, 0], filled = _EMPTY, False
     for k in range(len(stats)):
         theta[k, 0] = stats[k, 0] / total
     return bool(maximise(stats, constants, theta[:, 1:])) and filled
 
 
 @lean
-def _advance(
-    maximise: Any,
-    constants: Array,
-    value: float,
-    theta: Array,
-    memory: Array,
-    status: Array,
-    limits: Any,
-) -> bool:
-    """Take the E step at `theta`, whose statistics are memory[0], and move on. True when done."""
-    tolerance, max_steps = limits
-    _, components, size = memory.shape
-    phase, target = int(status[_PHASE]), 1
-    status[_STEPS] += 1
-    status[_VALUE] = value if np.isfinite(value) else -np.inf
-    if phase == 1:
-        status[_CONVERGED] = value - status[_CYCLE_START] <= tolerance
-        status[_CYCLE_START], target = value, 2
-    if status[_CONVERGED] or (status[_STEPS] >= max_steps and phase != 3):
-        return True
-    source = 0
-    if phase == 2:
-        status[_FALLBACK], target = value, 3
-    elif phase == 3 and not value >= status[_FALLBACK]:
-        source, status[_REACH] = 3, max(status[_LENGTH] / 2, 1.0)
-    elif phase == 3 and status[_LENGTH] == status[_REACH]:
-        status[_REACH] *= 4
-    copy_into(memory[target], memory[source])
-    status[_PHASE] = phase % 3 + 1
+def _leap_length(first: Array, second: Array, third: Array) -> float:
+    """The size of the first difference over that of the second."""
+    speed = bend = 0.0
+    for k in range(first.shape[0]):
+        for p in range(first.shape[1]):
+            speed += (second[k, p] - first[k, p]) ** 2
+            bend += (third[k, p] - 2 * second[k, p] + first[k, p]) ** 2
+    return math.sqrt(speed / (bend + 1e-300))
 
-    if phase == 2:
-        first = second = 0.0
-        for k in range(components):
-            for p in range(size):
-                first += (memory[2, k, p] - memory[1, k, p]) ** 2
-                second += (memory[3, k, p] - 2 * memory[2, k, p] + memory[1, k, p]) ** 2
-        length = max(min(math.sqrt(first / (second + 1e-300)), status[_REACH]), 1.0)
-        while length > 1.05:
-            for k in range(components):
-                for p in range(size):
-                    a, b, c = memory[1, k, p], memory[2, k, p], memory[3, k, p]
-                    memory[0, k, p] = a + length * (2 * (b - a) + length * (c - 2 * b + a))
-            if maximise_all(maximise, memory[0], constants, theta):
-                status[_LENGTH] = length
-                return False
+
+@lean
+def _extrapolate(first: Array, second: Array, third: Array, length: float, out: Array) -> None:
+    for k in range(first.shape[0]):
+        for p in range(first.shape[1]):
+            a, b, c = first[k, p], second[k, p], third[k, p]
+            out[k, p] = a + length * (2 * (b - a) + length * (c - 2 * b + a))
+
+
+@lean
+def _squarem(problem: Problem, data: Data, theta: Array) -> tuple[float, int, bool, bool]:
+    """Move theta uphill. Returns its log likelihood, the steps, and if converged and sound."""
+    maximise, constants, stats = problem.maximise, data.constants, problem.stats
+    first, second, third, leap = stats[0], stats[1], stats[2], stats[3]
+    value = _e_step(problem, data, theta, first)
+    steps, before, reach = 1, -np.inf, _REACH
+    if problem.max_steps == 1:
+        return value, steps, False, True
+    while True:
+        sound = _m_step(maximise, constants, first, theta)
+        value = _e_step(problem, data, theta, second)
+        steps += 1
+        converged = value - before <= problem.tolerance
+        if converged or steps >= problem.max_steps or not math.isfinite(value):
+            return value, steps, converged, sound
+        before = value
+
+        sound = _m_step(maximise, constants, second, theta)
+        value = _e_step(problem, data, theta, third)
+        steps += 1
+        if steps >= problem.max_steps:
+            return value, steps, False, sound
+
+        length = min(_leap_length(first, second, third), reach)
+        while length > _LEAST_LEAP:
+            _extrapolate(first, second, third, length, leap)
+            if _m_step(maximise, constants, leap, theta):
+                break
             length = (length + 1) / 2
-        status[_LENGTH] = 1.0
-    status[_SOUND] = maximise_all(maximise, memory[target], constants, theta)
-    return False
+        if not length > _LEAST_LEAP:
+            length = 1.0
+            _m_step(maximise, constants, third, theta)
+        steps += 1
+        if not _e_step(problem, data, theta, first) >= value:  # the leap went downhill
+            copy_into(first, third)
+            reach = max(length / 2, 1.0)
+        elif length == reach:
+            reach *= _REACH
 
 
 @kernel
-def _climb_each(
-    natural: Any,
-    maximise: Any,
-    data: Data,
-    features: Array,
-    counts: Array,
-    owners: Array,
-    theta: Array,
-    status: Array,
-    limits: Any,
-) -> None:
-    k, size = theta.shape[1], len(data.pairs)
-    space = block_space(data, k)
-    eta = np.empty((k, size))
-    memory = np.empty((4, k, size))
-    for run in range(len(theta)):
-        sample = features[owners[run] % len(features)]
-        own = Data(sample, counts[owners[run] % len(counts)], data.pairs, data.constants, data.rows)
-        point, progress, stats, done = theta[run], status[run], memory[0], False
-        while not done:
-            coefficients(natural, point, data.constants, eta)
-            value = expect(own, eta, 0, data.rows, stats, space)
-            done = _advance(maximise, data.constants, value, point, memory, progress, limits)
+def _climb_each(problem: Problem, samples: Data, owners: Array, ends: Climbs) -> None:
+    """Climb from each of ends.theta, on the sample that owns it."""
+    for run, owner in enumerate(owners):
+        features = samples.features[owner % len(samples.features)]
+        counts = samples.counts[owner % len(samples.counts)]
+        data = Data(features, counts, samples.pairs, samples.constants, samples.rows)
+        ends.log_likelihood[run], ends.steps[run], ends.converged[run], ends.sound[run] = _squarem(
+            problem, data, ends.theta[run]
+        )
 
 
-def e_step(model: Model, data: Data, theta: Array) -> tuple[Array, float]:
-    """The expected statistics (K, P) and the log likelihood at one theta, on threads."""
+def _threaded_e_step(natural: Any, data: Data, theta: Array) -> tuple[Array, float]:
     eta = np.empty((len(theta), len(data.pairs)))
-    coefficients(model.natural, theta, data.constants, eta)
+    coefficients(natural, theta, data.constants, eta)
 
     def work(span: slice) -> tuple[Array, float]:
         stats = np.empty_like(eta)
         return stats, expect(data, eta, span.start, span.stop, stats, block_space(data, len(eta)))
 
-    blocks = max(min(data.rows // (4 * BLOCK) + 1, 2**25 // (BLOCK * _cost(data, len(eta)))), 1)
+    blocks = max(min(data.rows // (4 * BLOCK) + 1, 2**25 // (BLOCK * _row_cost(data, len(eta)))), 1)
     parts = threads.run(work, threads.spans(data.rows, blocks * BLOCK))
     return np.sum([part[0] for part in parts], axis=0), sum(part[1] for part in parts)
 
 
-def _cost(data: Data, k: int) -> int:
-    return k * (len(data.pairs) + 16)
-
-
-def climb(
-    model: Model, data: Data, theta: Array, tolerance: float = TOLERANCE, max_steps: int = MAX_STEPS
-) -> Climbs:
-    """Run EM from each start in `theta` (samples, starts, K, 1 + D).
-
-    The features and counts of `data` may have a first axis with one entry for each sample.
-    """
-    samples, starts, k, _ = theta.shape
-    points = theta.reshape(samples * starts, k, -1).copy()
-    features = data.features.reshape(-1, *data.features.shape[-2:])
-    counts = data.counts.reshape(-1, data.counts.shape[-1])
-    first = data._replace(features=features[0], counts=counts[0])
-    owners = np.arange(len(points)) // starts
-    limits = (tolerance * counts[0].sum(), max_steps)
-    status = np.zeros((len(points), 9))
-    status[:, _CYCLE_START], status[:, _REACH], status[:, _SOUND] = -np.inf, 4.0, 1.0
-    natural, maximise = model.natural, model.maximise
-    cost = data.rows * _cost(data, k) + 20 * k * len(data.pairs) ** 1.5
-
-    def small(span: slice) -> None:
-        _climb_each(
-            natural,
-            maximise,
-            first,
-            features,
-            counts,
-            owners[span],
-            points[span],
-            status[span],
-            limits,
-        )
-
-    def large(run: int) -> None:
-        own = first._replace(
-            features=features[owners[run] % len(features)], counts=counts[owners[run] % len(counts)]
-        )
-        memory, done = np.empty((4, k, len(data.pairs))), False
-        while not done:
-            memory[0], value = e_step(model, own, points[run])
-            done = _advance(
-                maximise, data.constants, value, points[run], memory, status[run], limits
-            )
-
-    if cost < _LARGE:
-        threads.run(small, threads.spans(len(points), min(_LARGE // cost, len(points) // 8)))
-    else:
-        threads.run(large, range(len(points)), serial=len(points) < 4)
-    ends = status.reshape(samples, starts, -1)
-    converged = ends[..., _CONVERGED] > 0
-    sound = (ends[..., _SOUND] > 0) & np.isfinite(ends[..., _VALUE])
-    return Climbs(
-        points.reshape(theta.shape),
-        ends[..., _VALUE],
-        ends[..., _STEPS].astype(int),
-        converged,
-        sound,
-    )
+def e_step(model: Model, data: Data, theta: Array) -> tuple[Array, float]:
+    """The expected statistics (K, P) and the log likelihood at one theta, on threads."""
+    return _threaded_e_step(model.natural, data, theta)
 
 
 @kernel
 def _maximise_each(
-    maximise: Any, stats: Array, constants: Array, theta: Array, sound: Array
+    maximise: Callable[..., bool], stats: Array, constants: Array, theta: Array, sound: Array
 ) -> None:
     for s in range(len(stats)):
-        sound[s] = maximise_all(maximise, stats[s], constants, theta[s])
+        sound[s] = _m_step(maximise, constants, stats[s], theta[s])
 
 
 def m_step(model: Model, stats: Array) -> tuple[Array, Array]:
@@ -247,3 +180,45 @@ def m_step(model: Model, stats: Array) -> tuple[Array, Array]:
     sound = np.empty(len(flat), bool)
     _maximise_each(model.maximise, flat, model.family.constants(), theta, sound)
     return theta.reshape(*batch, *theta.shape[1:]), sound.reshape(batch)
+
+
+def _row_cost(data: Data, k: int) -> int:
+    return k * (len(data.pairs) + 16)  # an exponential costs about 16 products
+
+
+def step_cost(data: Data, k: int) -> float:
+    """The arithmetic in one E step and M step."""
+    return float(data.rows * _row_cost(data, k) + 20 * k * len(data.pairs) ** 1.5)
+
+
+def climb(
+    model: Model, data: Data, theta: Array, tolerance: float = TOLERANCE, max_steps: int = MAX_STEPS
+) -> Climbs:
+    """Run EM from each start in `theta` (samples, starts, K, 1 + D).
+
+    The features and counts of `data` may have a first axis with one entry for each sample.
+    """
+    k, size, samples = theta.shape[2], len(data.pairs), data.stacked()
+    ends = Climbs.starting_at(theta.reshape(-1, *theta.shape[2:]))
+    owners = np.arange(len(ends.theta)) // theta.shape[1]
+    limits = float(tolerance * samples.counts[0].sum()), int(max_steps)
+
+    def problem() -> Problem:
+        room = np.empty((k, size)), np.empty((4, k, size)), block_space(data.sample(0), k)
+        return Problem(model.natural, model.maximise, *limits, *room)
+
+    def small(span: slice) -> None:
+        _climb_each(problem(), samples, owners[span], ends.pick(span))
+
+    def large(run: int) -> None:
+        end = on_arrays(_squarem)(problem(), data.sample(owners[run]), ends.theta[run])
+        ends.log_likelihood[run], ends.steps[run], ends.converged[run], ends.sound[run] = end
+
+    if (cost := step_cost(data, k)) < _LARGE:
+        runs = np.clip(len(owners) // 8, _LARGE / 32 / cost, _LARGE / cost)  # in a piece of work
+        threads.run(small, threads.spans(len(owners), runs))
+    else:
+        threads.run(large, range(len(owners)), serial=len(owners) < 4)
+    lost = ~np.isfinite(ends.log_likelihood)
+    ends.log_likelihood[lost], ends.sound[lost] = -np.inf, False
+    return Climbs(*(field.reshape(*theta.shape[:2], *field.shape[1:]) for field in ends))

@@ -39,6 +39,18 @@ class Data(NamedTuple):
     constants: Array
     rows: int
 
+    def stacked(self) -> Data:
+        """Several samples may share one `Data`. Here features and counts have that first axis."""
+        features = self.features.reshape(-1, *self.features.shape[-2:])
+        return self._replace(features=features, counts=self.counts.reshape(-1, features.shape[-1]))
+
+    def sample(self, index: int | Array) -> Data:
+        """Some of several samples. Features or counts with no first axis belong to all of them."""
+        return self._replace(
+            features=self.features[index] if self.features.ndim == 3 else self.features,
+            counts=self.counts[index] if self.counts.ndim == 2 else self.counts,
+        )
+
 
 @kernel
 def block_space(data: Data, k: int) -> tuple[Array, Array, Array]:
