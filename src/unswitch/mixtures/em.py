@@ -52,7 +52,7 @@ def _e_step(problem: Problem, data: Data, theta: Array, stats: Array) -> float:
     return value
 
 
-@overload(_e_step, jit_options={"_nrt": False})
+@overload(_e_step, jit_options={"_nrt": False})  # type: ignore[typeddict-unknown-key]
 def _serial_e_step(problem, data, theta, stats):  # type: ignore[no-untyped-def]
     def step(problem, data, theta, stats):  # type: ignore[no-untyped-def]
         coefficients(problem.natural, theta, data.constants, problem.eta)
@@ -201,11 +201,12 @@ def climb(
     k, size, samples = theta.shape[2], len(data.pairs), data.stacked()
     ends = Climbs.starting_at(theta.reshape(-1, *theta.shape[2:]))
     owners = np.arange(len(ends.theta)) // theta.shape[1]
-    limits = float(tolerance * samples.counts[0].sum()), int(max_steps)
+    gain = float(tolerance * samples.counts[0].sum())
 
     def problem() -> Problem:
-        room = np.empty((k, size)), np.empty((4, k, size)), block_space(data.sample(0), k)
-        return Problem(model.natural, model.maximise, *limits, *room)
+        eta, stats = np.empty((k, size)), np.empty((4, k, size))
+        space = block_space(data.sample(0), k)
+        return Problem(model.natural, model.maximise, gain, int(max_steps), eta, stats, space)
 
     def small(span: slice) -> None:
         _climb_each(problem(), samples, owners[span], ends.pick(span))

@@ -30,7 +30,11 @@ def as_prior(prior: Prior | Mapping[str, Any] | None, family: Family) -> Prior:
         for field in fields.keys() - set(known):
             raise unknown(f"field of the {kind.__name__} prior named", field, known)
         prior = kind(**fields)
-    if not isinstance(prior, Prior) or not prior.suits(family):
+    if not isinstance(prior, Prior):
+        raise InputError(
+            f"prior takes an object from unswitch.priors or a mapping of its fields, not {prior!r}."
+        )
+    if not prior.suits(family):
         raise InputError(
             f"{type(prior).__name__} is no prior for the {family.name} family. "
             f"Give a {family.prior.__name__}, or a mapping of its fields."
