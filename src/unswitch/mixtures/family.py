@@ -153,6 +153,10 @@ class Family:
         y = self.simulate(theta[None], np.zeros(count, np.int64), x, np.random.default_rng(0))
         return y, x, np.full(count, 1 / count)
 
+    def least_rows(self) -> int:
+        """The fewest observations on which a component's likelihood is bounded, if any is not."""
+        return 0
+
     def vanishing(self) -> Array:
         """Positions in theta of positive parameters whose estimate can be zero."""
         return np.zeros(0, np.int64)

@@ -183,7 +183,7 @@ class Bernoulli(_Items):
         return replace(self, items=self.items or tuple(f"y{i}" for i in range(shape[1])))
 
     def encode(self, y: Columns) -> Array:
-        y = y.in_order(self.items)
+        y = y.in_order(self.items).as_binary()
         answers = y.numbers(len(self.items), missing=True)
         good = (answers == 0) | (answers == 1) | np.isnan(answers)
         y.require(good, "Answers must be 0 or 1; for others use family='categorical'")

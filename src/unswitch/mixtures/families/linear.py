@@ -93,6 +93,10 @@ class Linear(Family):
     def has_intercept(self) -> bool:
         return True
 
+    def least_rows(self) -> int:
+        _, p, d = self.sizes()
+        return 0 if self.is_shared() else p + d
+
     def pairs(self, features: int) -> Array:
         return _structure(*self.sizes(), self.has_intercept())[0]
 
