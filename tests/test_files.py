@@ -1,6 +1,5 @@
-"""Readers and writers: files as people save them, round trips, and damage."""
+"""Files of draws: each sampler's format, round trips, and damage."""
 
-import gzip
 import shutil
 import warnings
 
@@ -13,85 +12,7 @@ from cases import DATA
 import unswitch as us
 from unswitch.draws.reading import open_draws
 from unswitch.draws.stamp import sample_dataset
-from unswitch.draws.tables import read_table
 from unswitch.draws.writing import write_draws
-
-
-def rows(text, change):
-    return "".join(change(i, line) + "\n" for i, line in enumerate(text.splitlines()))
-
-
-FORMS = {
-    "semicolons": lambda t: t.replace(",", ";"),
-    "decimal commas": lambda t: t.replace(",", ";").replace(".", ","),
-    "quoted decimal commas": lambda t: rows(
-        t, lambda i, r: ",".join(f'"{f.replace(".", ",")}"' for f in r.split(","))
-    ),
-    "tabs": lambda t: t.replace(",", "\t"),
-    "spaces": lambda t: t.replace(",", "  "),
-    "spaces after commas": lambda t: t.replace(",", ", "),
-    "byte-order mark": lambda t: "\ufeff" + t,
-    "windows": lambda t: t.replace("\n", "\r\n"),
-    "title": lambda t: "Survey of 2020\n" + t,
-    "padded title": lambda t: "Survey, wave 2,,\n,,\n" + t if "," in t else "Survey\n\n" + t,
-    "blank rows": lambda t: "\n" + t.replace("\n", "\n\n", 3) + "\n\n",
-    "row names": lambda t: rows(t, lambda i, r: f'"{i or ""}",{r}'),
-    "row names with no header": lambda t: rows(t, lambda i, r: f'"{i}",{r}' if i else r),
-    "a last separator": lambda t: t.replace("\n", ",\n"),
-    "a quoted empty row under a title": lambda t: 'Survey\n""\n' + t,
-    "a comment": lambda t: "# from the lab\n" + t,
-    "no last line end": lambda t: t.rstrip(),
-}
-TABLES = ["größe\n1.5\n-20.25\n3\n4.125\n", "a,größe,c\n1,2.5,3\n4,5.25,-6e-3\n7,8,9\n1,1.5,2\n"]
-
-
-@pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize("text", TABLES)
-def test_ordinary_forms_give_the_clean_table(form, text, tmp_path):
-    (tmp_path / "clean.csv").write_text(text, "utf-8")
-    (tmp_path / "other.csv").write_bytes(FORMS[form](text).encode())
-    clean, other = (
-        read_table(tmp_path / name).reset_index(drop=True) for name in ("clean.csv", "other.csv")
-    )
-    assert "größe" in clean and len(clean) == 4
-    pd.testing.assert_frame_equal(clean, other, check_dtype=False)
-
-
-def test_gzip(tmp_path):
-    (tmp_path / "t.csv.gz").write_bytes(gzip.compress(TABLES[0].encode()))
-    assert read_table(tmp_path / "t.csv.gz")["größe"].tolist() == [1.5, -20.25, 3, 4.125]
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (b"", "is empty"),
-        (b"y\n", "no rows"),
-        (b"y\n1.5\nNA\n2.5\n", "line 3 of column 'y' is missing"),
-        (b"y\nNA\n1.5\n2.5\n", "line 2 of column 'y' is missing"),
-        (b'y\n1.5\n""\n2.5\n', "line 3 of column 'y' is missing"),
-        (b"y\n1.5\n2.5x\n2.5\n", "line 3 of column 'y' holds '2.5x'"),
-        (b"y\n#DIV/0!\n1.5\n2.5\n", "line 2 of column 'y' holds '#DIV/0!'"),
-        (b"body mass\nmissing\n1.5\n2.5\n", "line 2 of column 'body mass' holds 'missing'"),
-        (b"y\nlost\n1.5\n2.5\n", "line 2 holds the text 'lost'"),
-        (b"y\n1,5\n1.234\n2,5\n", "one decimal mark"),
-        (b"1,5\n2,25\n7,5\n", "decimal comma, or two columns"),
-        (b"y\n1,234\n5,678\n3,000\n", "decimals or thousands"),
-        (b"a,b\n1.5,2\n3.5\n4.5,5\n6.5,7\n", "line 3 does not have the table's 2 fields"),
-        (b"a,a\n1.5,2\n3.5,1\n", "2 columns named 'a'"),
-        ("größe\n1\n2\n".encode("cp1252"), "UTF-8"),
-        ("y\n1\n2\n".encode("utf-16"), "UTF-8"),
-    ],
-)
-def test_doubtful_data_files_name_the_cause(content, message, tmp_path):
-    (tmp_path / "data.csv").write_bytes(content)
-    with pytest.raises(us.InputError, match=f"data.csv.*{message}"):
-        us.fit(tmp_path / "data.csv", 1)
-
-
-def test_the_decimal_mark_settles_a_doubt(tmp_path):
-    (tmp_path / "data.csv").write_text("y\n1,234\n5,678\n")
-    assert us.fit(tmp_path / "data.csv", 1, decimal=",").mixture.mean[0] == pytest.approx(3.456)
 
 
 def random_tree(rng):

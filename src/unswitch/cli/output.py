@@ -37,7 +37,10 @@ def as_options(message: str) -> str:
     message = re.sub(
         r"\b(components|labels|logits|sticks)=(\{(?:[^{}]|\{k\})*\}|\[[^\]]*\])", spelled, message
     )
-    return re.sub(r"\b(family|method|covariance)='(\w+)'", r"--\1 \2", message)
+    message = re.sub(r"\bchains=(\d+|N)", r"--chains \1", message)
+    return re.sub(
+        r"\b(family|method|covariance|encoding|decimal)='([\w.,-]+)'", r"--\1 \2", message
+    )
 
 
 @dataclass

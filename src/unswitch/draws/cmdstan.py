@@ -7,7 +7,7 @@ import re
 
 from unswitch.core.errors import InputError
 from unswitch.draws.columns import Chain
-from unswitch.draws.tables import parse_table
+from unswitch.draws.tables import parse_lines
 
 _SETTING = re.compile(r'"?#\s*(\w+)\s*=\s*([^\s,;"]+)')
 
@@ -42,7 +42,7 @@ def read_chain(lines: list[str], name: str, label: int, notes: list[str]) -> Cha
         warmup = 0
 
     # Stan ends every row with a line end, so a last row without one may have lost digits.
-    table = parse_table(lines[:-1], name)
+    table = parse_lines(lines[:-1], name).table
     ended = [n for n, line in enumerate(lines, 1) if line.startswith("# Adaptation terminated")]
     if ended:
         warmup = int((table.index < ended[0]).sum())

@@ -10,7 +10,9 @@ import pandas as pd
 
 from unswitch.core.errors import InputError
 from unswitch.draws.columns import Chain
-from unswitch.draws.tables import numbers_of, parse_table, read_lines
+from unswitch.draws.numerals import numbers_of
+from unswitch.draws.tables import parse_lines
+from unswitch.draws.text import read_lines
 
 _INDEX_NAME = re.compile(r"(.*)index\.txt(\.gz)?", re.IGNORECASE)
 _CHAIN_NAME = re.compile(r"(.*)chain(\d+)\.txt(\.gz)?", re.IGNORECASE)
@@ -49,7 +51,7 @@ def read_chains(index: Path, files: list[Path]) -> list[Chain]:
     needed = max(span.stop for span in entries.values())
     chains = []
     for label, file in enumerate(files, 1):
-        table = parse_table(read_lines(file), str(file))
+        table = parse_lines(read_lines(file), str(file)).table
         if table.shape != (needed, 2):
             raise InputError(
                 f"{file} has {len(table)} lines of {table.shape[1]} numbers, and {index} describes "

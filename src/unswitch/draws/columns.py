@@ -14,7 +14,7 @@ import pandas as pd
 import xarray as xr
 
 from unswitch.core.errors import Array, InputError, listing
-from unswitch.draws.tables import numbers_of
+from unswitch.draws.numerals import numbers_of
 
 STAN_STATISTICS = {
     "accept_stat__": "acceptance_rate",

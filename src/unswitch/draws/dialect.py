@@ -1,160 +1,121 @@
-"""Work out how a text table was written: separator, header row and decimal mark."""
+"""How a text table is cut into records and fields. The csv module does the cutting."""
 
 from __future__ import annotations
 
 import csv
 import re
-from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
 
 from unswitch.core.errors import AmbiguousError, InputError
+from unswitch.draws.numerals import is_value, is_word
 
-MISSING = ("", "NA", "na", "N/A", "n/a", "NaN", "nan", "NAN", "-nan", "NULL", "null", "#N/A")
-COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+T = TypeVar("T")
+
 NO_SEPARATOR = "\x1f"
-_VALUE = re.compile(r"[-+<>~−]?\s*([.,]?\d[\d.,\s]*([eE][-+]?\d+)?|inf)\W*", re.IGNORECASE)
-_NO_VALUE = re.compile(r"missing|none|unknown|n\.?d\.?|[-.?]+|#.*[!?]", re.IGNORECASE)
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+PADDING = ' \t,;|"\xa0'  # a line of nothing else is empty
 _QUOTED = re.compile(r'"[^"]*"')
-_SAMPLE = 60
+_ONE_NUMBER = re.compile(r"[-+−]?\d+( \d{3})*(,\d+([eE][-+]?\d+)?)?|[-+−]?\d{1,3}([ ,]\d{3})*\.\d+")
+_SAMPLED_CHARACTERS = 200_000  # enough to see the layout, and quick on lines of any length
+_SAMPLED_LINES = 200
 
 
-@dataclass(frozen=True)
-class Dialect:
-    """How to parse a table. `first` is the position of its first row of values."""
+class Record(NamedTuple):
+    """One row's text, and the number of its first line. A quoted cell may hold line breaks."""
 
-    separator: str
-    decimal: str
-    first: int
-    names: list[str] | None  # "" stands for a column of row names
-    width: int
+    line: int
+    text: str
 
 
-def fields(line: str, separator: str) -> list[str]:
-    """The fields of one line. A comma inside brackets, as in trans[1,2], separates nothing."""
-    line = " ".join(line.split()) if separator == " " else line
+def sample_size(line: str) -> int:
+    """How many lines like this one to look at."""
+    return min(max(_SAMPLED_CHARACTERS // (len(line) + 1), 5), _SAMPLED_LINES)
+
+
+def later_half(items: Sequence[T], size: int) -> Sequence[T]:
+    """Some items from the second half, where no title or header stands."""
+    half = items[len(items) // 2 :]
+    return half[:: max(len(half) // size, 1)]
+
+
+def is_comment(line: str) -> bool:
+    """A spreadsheet's #DIV/0! and a number such as #12 are values, not comments."""
+    return "#" in line[:4] and re.match(r'\s*"?#(?!\d|N/A|[A-Z/0]+[!?])', line) is not None
+
+
+def fields(text: str, separator: str) -> list[str]:
+    """The fields of one record. A comma inside brackets, as in trans[1,2], separates nothing."""
+    text = " ".join(text.split()) if separator == " " else text
     merged: list[str] = []
-    for field in next(csv.reader([line], delimiter=separator, skipinitialspace=True), []):
-        if merged and merged[-1].count("[") > merged[-1].count("]"):
+    for field in next(csv.reader([text], delimiter=separator, skipinitialspace=True), []):
+        if merged and "[" in merged[-1] and "]" not in merged[-1] and "]" in text:
             merged[-1] += separator + field.strip()
         else:
             merged.append(field.strip())
     return merged
 
 
-def _separator(body: list[str]) -> str:
-    bare = [_QUOTED.sub("q", line).strip(" ") for line in body]
-    for mark in "\t;|":
-        if 2 * sum(mark in line for line in bare) > len(bare):
-            return mark
-    if all(re.search(r"[^,\s] +[^,\s]", line) for line in bare) and all(
-        _VALUE.fullmatch(word) or word == "q" or word in MISSING
-        for line in bare
-        for word in line.split()
-    ):
-        return " "
-    return "," if any("," in line for line in bare) else NO_SEPARATOR
-
-
-def _has_value(row: list[str]) -> bool:
-    blank = all(field in MISSING or _NO_VALUE.fullmatch(field) for field in row)
-    return blank or any(_VALUE.fullmatch(field) for field in row)
-
-
-def _counted(rows: list[list[str]]) -> bool:
-    """Whether the rows of values start with 1, 2, 3 and so on, as R's row names do."""
-    return all(row[0] == str(i) for i, row in enumerate(filter(_has_value, rows), 1))
-
-
-def _header(rows: list[list[str]], numbers: list[int], width: int, name: str) -> int | None:
-    """The position of the header among the first rows, after any titles."""
-
-    used = len({i for row in rows[len(rows) // 2 :] for i, field in enumerate(row) if field})
-
-    def full(row: list[str]) -> bool:
-        filled = sum(map(bool, row))
-        if filled == 1 and used == 2:  # a title, unless the other column holds row names
-            return not row[0] or (len(row) == 1 and _counted(rows))
-        return filled >= max(used - 1, 1)
-
-    texts: list[int] = []
-    for position, row in enumerate(rows):
-        if _has_value(row) and any(row) and len(row) >= width - 1 and (texts or full(row)):
+def find_separator(lines: list[str], name: str, decimal: str | None) -> str:
+    """The mark between the fields of most lines."""
+    filled = [line for line in lines if line.strip(PADDING) and not is_comment(line)]
+    if not filled:
+        raise InputError(f"{name} is empty.")
+    size = sample_size(filled[-1])
+    body = [_QUOTED.sub("0", line).strip(" ") for line in later_half(filled, size)]
+    for mark in "\t;|,":
+        if 2 * sum(mark in line for line in body) > len(body):
             break
-        if full(row) and not _has_value(row):
-            texts.append(position)
-    else:  # no numbers at all: the answers are words
-        return next((p for p in texts if len(rows[p]) >= width), texts[0] if texts else None)
-    if len(texts) > 1:
-        above, header = texts[-2:]
-        spaced = numbers[header] > numbers[above] + 1 or any(" " in f for f in rows[above])
-        titled = spaced or len(rows[above]) < len(rows[header]) or rows[above][0].startswith("sep=")
-        if not titled or rows[header][0][:1].isdigit():
-            raise AmbiguousError(
-                f"{name}: line {numbers[header]} holds the text {rows[header][0]!r}, under what "
-                f"looks like a header on line {numbers[above]}. Correct the value, or if the "
-                "upper line is a title, put an empty line under it."
-            )
-    return texts[-1] if texts else None
+    else:
+        mark = "," if any("," in line for line in body) else " "
+    if mark in " ," and 2 * sum(map(_is_spaced, body)) > len(body):
+        mark = " "
+    elif mark == " ":
+        spaced = {len(line.split()) for line in [filled[0], *body]}
+        numeric = all(any(map(is_value, line.split())) for line in body)
+        mark = " " if numeric and len(spaced) == 1 and spaced != {1} else NO_SEPARATOR
 
-
-def detect(lines: list[str], numbers: list[int], name: str, decimal: str | None) -> Dialect:
-    """The dialect of a table's non-empty `lines`, which stand at the line `numbers` of a file."""
-    tail = lines[len(lines) // 2 :]
-    body = tail[:: max(len(tail) // _SAMPLE, 1)]
-    separator = _separator(body)
-    widths = Counter(len(fields(line, separator)) for line in body)
-    width = widths.most_common(1)[0][0]
-    rows = [fields(line, separator) for line in lines[:_SAMPLE]]
-
-    # One column with decimal commas looks like two columns of whole numbers.
-    whole_or_comma = re.compile(r"[-+]?\d+(,\d+([eE][-+]?\d+)?)?")
-    if separator == "," and all(whole_or_comma.fullmatch(b.strip()) or b in MISSING for b in body):
-        above = next((row for row in reversed(rows) if not _has_value(row)), None)
-        if decimal is None and (above is None or (len(above) == 1 and _counted(rows))):
-            raise AmbiguousError(
-                f"{name}: a line such as {body[0].strip()!r} may be one number with a decimal "
-                "comma, or two columns. Add a header that names every column, or give decimal= "
-                "(--decimal) as ',' or '.'."
-            )
-        if (above is None or len(above) == 1) and decimal != ".":
-            separator, width = NO_SEPARATOR, 1
-            rows = [fields(line, separator) for line in lines[:_SAMPLE]]
-
-    header = _header(rows, numbers, width, name)
-    first = next((p for p, row in enumerate(rows) if _has_value(row)), 0)
-    # pandas names the columns of an array 0, 1, 2
-    has_index = not rows[first][0]
-    numbered = rows[first][has_index:] == [str(i) for i in range(width - has_index)]
-    if header is None and numbered and (has_index or any("." in line for line in body)):
-        if width == 1:
-            raise AmbiguousError(
-                f"{name}: the 0 on line {numbers[first]} may be a value or a column name. "
-                "Put a name in words on the first line."
-            )
-        header = first
-    elif header is None and numbered and width > 2:
+    # One column of 1,5 or 1 500 looks like two. The header tells, unless R left a name out.
+    values = [line for line in body if any(map(is_value, line.split(mark)))]
+    if mark not in " ," or not values or not all(map(_ONE_NUMBER.fullmatch, values)):
+        return mark
+    head = [fields(line, mark) for line in filled[:size]]
+    header = next((row for row in reversed(head) if is_word(row[0] or row[-1])), None)
+    firsts = [row[0] for row in head if is_value(row[0])]
+    counted = firsts == [str(number + 1) for number in range(len(firsts))]
+    if mark == " ":
+        return NO_SEPARATOR if header and len(header) == 1 and not counted else mark
+    if header and len(header) > 1:
+        return mark
+    if decimal is None and (header is None or counted):
         raise AmbiguousError(
-            f"{name}: line {numbers[first]} may be values or column names. Give names in words."
+            f"{name}: a line such as {values[0]!r} may be one number with a decimal comma, or two "
+            "columns. Add a header that names every column, or give decimal=',' or decimal='.'."
         )
-    names = None if header is None else rows[header]
-    if names is not None and len(names) == width - 1:  # R names no row names
-        trailing = not any(row[-1] for row in rows[first:])
-        names = [*names, ""] if trailing else ["", *names]
-    first = first if header is None else header + 1
-    if first == len(lines):
-        raise InputError(f"{name} has a header but no rows.")
+    return mark if decimal == "." and (header is None or counted) else NO_SEPARATOR
 
-    if decimal is None:
-        sample = lines[first : first + _SAMPLE] + body[1:]
-        commas = [
-            f for line in sample for f in fields(line, separator) if COMMA_NUMBER.fullmatch(f)
-        ]
-        if commas and separator != ";" and all(map(_THOUSANDS.fullmatch, commas)):
-            raise AmbiguousError(
-                f"{name}: the comma in {commas[0]!r} may mark decimals or thousands. Give "
-                "decimal=',' (--decimal ,) for decimals, or save the file without separators "
-                "of thousands."
-            )
-        decimal = "," if commas else "."
-    return Dialect(separator, decimal, first, names, len(names) if names else width)
+
+def _is_spaced(line: str) -> bool:
+    """Whether a line is several numbers with nothing but spaces between them."""
+    words = line.split()
+    return len(words) > 1 and not any(is_word(word) or word[-1] == "," for word in words)
+
+
+def records_of(lines: list[str], separator: str, name: str) -> list[Record]:
+    """Every line as a record, but for those that a quoted line break joins."""
+    records, start = [], 0
+    while start < len(lines):
+        text, count = lines[start], 1
+        if text.count('"') % 2 and not is_comment(text):
+            rest = (lines[i] for i in range(start, len(lines)))
+            reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
+            try:
+                next(reader)
+            except csv.Error:
+                raise InputError(
+                    f"{name}: a quotation mark on line {start + 1} is not closed. Correct it."
+                ) from None
+            count = reader.line_num
+            text = "\n".join(lines[start : start + count])
+        records.append(Record(start + 1, text))
+        start += count
+    return records

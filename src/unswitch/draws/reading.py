@@ -16,7 +16,9 @@ from unswitch.core.errors import InputError, listing
 from unswitch.core.files import PathLike
 from unswitch.draws import cmdstan, coda
 from unswitch.draws.columns import Chain, build_tree, split_name
-from unswitch.draws.tables import numbers_of, parse_table, place, read_lines
+from unswitch.draws.numerals import numbers_of, place
+from unswitch.draws.tables import parse_lines
+from unswitch.draws.text import read_lines
 
 NETCDF_SUFFIXES = (".nc", ".nc4", ".netcdf", ".h5", ".hdf5")
 _CHAIN_COLUMNS = (".chain", "chain", "chain__", "chains")
@@ -114,7 +116,7 @@ def open_draws(
         if cmdstan.settings_of(lines):
             chains.append(cmdstan.read_chain(lines, str(file), label, notes))
         else:
-            chains += table_chains(parse_table(lines, str(file), decimal), str(file), label)
+            chains += table_chains(parse_lines(lines, str(file), decimal).table, str(file), label)
     if len({chain.label for chain in chains}) < len(chains):
         for label, chain in enumerate(chains, 1):
             chain.label = label

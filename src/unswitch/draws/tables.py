@@ -1,139 +1,191 @@
-"""Read a text table as people save it. The one reader behind data files and tables of draws."""
+"""Read a table as people save it. The one reader behind data, estimates and tables of draws."""
 
 from __future__ import annotations
 
 import csv
-import gzip
 import io
-import zlib
+import re
+import unicodedata
+import warnings
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from unswitch.core.errors import Array, InputError
+from unswitch.core.errors import InputError, UnswitchWarning, listing
 from unswitch.core.files import FORMULA_STARTS, PathLike
-from unswitch.draws.dialect import COMMA_NUMBER, MISSING, Dialect, detect, fields
+from unswitch.draws.binary_tables import (
+    PARQUET_SUFFIXES,
+    WORKBOOK_SUFFIXES,
+    read_parquet,
+    workbook_text,
+)
+from unswitch.draws.dialect import PADDING, Record, fields, find_separator, is_comment, records_of
+from unswitch.draws.margins import Layout, find_layout, summary_lines
+from unswitch.draws.numerals import MISSING, decimal_mark, spelled_numbers
+from unswitch.draws.numerals import numbers_of as numbers_of
+from unswitch.draws.text import lines_of, read_text
+
+_SAVED_INDEX = re.compile(r"Unnamed: \d+(\.\d+)?|\.\.\.\d+")  # as pandas and readr name one
 
 
-def read_lines(path: PathLike, encoding: str | None = None) -> list[str]:
-    """The lines of a UTF-8 file, gzipped if its name says so. The last is empty if it is whole."""
-    opener: Any = gzip.open if Path(path).suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding=encoding or "utf-8-sig") as file:
-            text = file.read()
-    except UnicodeDecodeError:
-        text = "\0"
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', 0) or error}.") from None
-    if "\0" in text:
-        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.")
-    return text.split("\n")
+@dataclass(frozen=True)
+class Parsed:
+    """A table whose index is the line number, and how its text was written."""
+
+    table: pd.DataFrame
+    separator: str
+    decimal: str
+    positions: dict[str, int]  # each column's place among a record's fields
 
 
-def _names(dialect: Dialect, name: str) -> list[str]:
-    if dialect.names is None:
-        return [f"column{i + 1}" for i in range(dialect.width)]
+def _names(layout: Layout, name: str) -> list[str]:
+    """The columns' names, with "" for those that have none."""
+    if layout.names is None:
+        return [f"column{i + 1}" for i in range(layout.width)]
     names = [
-        n[1:] if n[:1] == "'" and n[1:].startswith(FORMULA_STARTS) else n for n in dialect.names
+        _tidy(n[1:] if n[:1] == "'" and n[1:].startswith(FORMULA_STARTS) else n)
+        for n in layout.names
     ]
     for repeated, count in Counter(filter(None, names)).items():
         if count > 1:
             raise InputError(f"{name} has {count} columns named {repeated!r}. Rename them.")
-    return [n or f"\0{i}" for i, n in enumerate(names)]
+    return names
 
 
-def parse_table(lines: list[str], name: str, decimal: str | None = None) -> pd.DataFrame:
-    """A frame whose index is the line number. Empty lines, comments and row names are left out."""
+def _tidy(cell: str) -> str:
+    """Text without the differences that nobody can see: spaces, and how accents are stored."""
+    return " ".join(unicodedata.normalize("NFC", cell).split())
+
+
+def _check_rows(rows: list[Record], layout: Layout, separator: str, name: str) -> None:
+    header = layout.names and separator.join(layout.names)
+    for line, text in rows:
+        plain = separator != " " and '"' not in text and text.count(separator) == layout.width - 1
+        cells = None if plain else fields(text, separator)
+        if cells is not None and (len(cells) < layout.width or any(cells[layout.width :])):
+            raise InputError(
+                f"{name}: line {line} does not have the table's {layout.width} fields. Complete "
+                "or remove that line, and use one separator and one decimal mark throughout."
+            )
+        if layout.width > 1 and (text == header or (cells and cells == layout.names)):
+            raise InputError(f"{name}: line {line} repeats the header. Give one table in a file.")
+
+
+def _parse(rows: list[Record], width: int, separator: str, decimal: str) -> pd.DataFrame:
+    return pd.read_csv(
+        io.StringIO("".join(f"{row.text}\n" for row in rows)),
+        sep=r"\s+" if separator == " " else separator,
+        names=range(width),
+        usecols=range(width),
+        index_col=False,
+        decimal=decimal,
+        na_values=MISSING,
+        keep_default_na=False,
+        skipinitialspace=True,
+        skip_blank_lines=False,
+        low_memory=False,
+    ).set_axis(pd.Index([row.line for row in rows], name="line"))
+
+
+def _text_columns(frame: pd.DataFrame) -> list[int]:
+    return list(frame.select_dtypes(exclude=["number", "bool"]).columns)
+
+
+def _named_columns(frame: pd.DataFrame, names: list[str], source: str) -> list[int]:
+    """Columns without a name must be empty, or be the row names at either edge."""
+    named = [i for i, name in enumerate(names) if name and not _SAVED_INDEX.fullmatch(name)]
+    if not named:
+        raise InputError(f"{source} has no column with a name. Name them on the first line.")
+    for position in sorted(set(range(len(names))) - set(named)):
+        values = frame[position].dropna()
+        fractional = values.dtype.kind == "f" and (values % 1 != 0).any()
+        row_names = position < named[0] or (position > named[-1] and values.is_unique)
+        if len(values) and (fractional or not row_names):
+            raise InputError(f"{source}: column {position + 1} has values but no name. Name it.")
+    return named
+
+
+def parse_lines(lines: list[str], name: str, decimal: str | None = None) -> Parsed:
+    """Parse a table, and warn of the lines that are left out as titles, notes or totals."""
     if decimal not in (None, ".", ","):
         raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
-    numbers: list[int] = []
-    for number, line in enumerate(lines, 1):
-        text = line.lstrip(' \t,;|"\xa0')
-        # Under the header, #DIV/0! and the like are values. pandas writes a lone NaN as "".
-        comment = text[:1] == "#" and not (numbers and text[1:2].isalnum())
-        if (text and not comment) or (numbers and line == '""'):
-            numbers.append(number)
-    if not numbers:
-        raise InputError(f"{name} is empty.")
-    rows = [lines[number - 1] for number in numbers]
+    filled: list[Record] = []
+    comments: list[Record] = []
+    empty: list[Record] = []
     try:
-        dialect = detect(rows, numbers, name, decimal)
-        separator, names = dialect.separator, _names(dialect, name)
-        rows, numbers = rows[dialect.first :], numbers[dialect.first :]
-        for number, row in zip(numbers, rows, strict=True):
-            if (
-                separator != " "
-                and row.count(separator) == len(names) - 1
-                and not row.count('"') % 2
-            ):
-                continue
-            if row.count('"') % 2 or len(fields(row, separator)) != len(names):
-                raise InputError(
-                    f"{name}: line {number} does not have the table's {len(names)} fields. "
-                    "Complete or remove that line, and use one separator and one decimal mark "
-                    "throughout."
-                )
-        frame = pd.read_csv(
-            io.StringIO("\n".join(rows)),
-            sep=r"\s+" if separator == " " else separator,
-            names=names,
-            index_col=False,
-            decimal="." if separator == "," else dialect.decimal,
-            na_values=MISSING,
-            keep_default_na=False,
-            skipinitialspace=True,
-            skip_blank_lines=False,
-            low_memory=False,
-        ).set_axis(pd.Index(numbers, name="line"))
+        separator = find_separator(lines, name, decimal)
+        for record in records_of(lines, separator, name):
+            blank = not record.text.strip(PADDING)
+            (empty if blank else comments if is_comment(record.text) else filled).append(record)
+        if not filled:
+            raise InputError(f"{name} is empty.")
+        layout = find_layout(filled, comments, separator, name)
+        rows, names = layout.rows, _names(layout, name)
+        _check_rows(rows, layout, separator, name)
+        within = range(rows[0].line, rows[-1].line)
+        skipped = layout.skipped + [c for c in comments if c.line in within]
+        if sum(map(bool, names)) == layout.width == 1:
+            rows = _with_empty_cells(rows, empty, filled[max(filled.index(rows[0]) - 1, 0)].line)
+        else:
+            skipped += [e for e in empty if e.line in within and separator in e.text.strip(" ")]
+        cells = (cell for row in layout.sample for cell in row)
+        mark = decimal or decimal_mark(cells, separator, name)
+        frame = _parse(rows, layout.width, separator, mark)
     except (csv.Error, pd.errors.ParserError) as error:
         raise InputError(f"{name} is not a table: {error}") from None
 
-    if separator == "," and dialect.decimal == ",":  # quoted decimal commas
-        for column in frame.select_dtypes(exclude=["number", "bool"]):
-            if frame[column].dropna().str.fullmatch(rf"{COMMA_NUMBER.pattern}|[-+]?\d+").all():
-                frame[column] = frame[column].str.replace(",", ".").astype(float)
-    unnamed = [n for n in names if n[0] == "\0"]
-    for column in unnamed:
-        values = frame[column]
-        fractional = values.dtype.kind == "f" and (values % 1 != 0).any()
-        row_names = column == names[0] and len(names) > 1 and not fractional
-        if not (row_names or values.isna().all()):
-            raise InputError(
-                f"{name}: column {int(column[1:]) + 1} has values but no name. Name it."
-            )
-    return frame.drop(columns=unnamed)
+    for position in _text_columns(frame):
+        column = frame[position]
+        tidied = {cell: _tidy(str(cell)) for cell in column.dropna().unique()}
+        frame[position] = column.map({c: t for c, t in tidied.items() if t not in MISSING})
+    totals = summary_lines(frame, name)
+    frame = frame.drop(index=totals)
+    for position in _text_columns(frame):
+        frame[position] = spelled_numbers(frame[position], mark, stated=decimal is not None)
+    kept = _named_columns(frame, names, name)
+    table = frame[kept].set_axis([names[position] for position in kept], axis=1)
+    table.attrs["decimal"] = mark
+    if skipped := sorted(skipped + [Record(line, lines[line - 1]) for line in totals]):
+        shown = listing((f"line {line} ({text[:40]!r})" for line, text in skipped), 4)
+        warnings.warn(f"{name}: skipped {shown}, as no part of the table.", UnswitchWarning, 2)
+    return Parsed(table, separator, mark, {names[position]: position for position in kept})
+
+
+def _with_empty_cells(rows: list[Record], empty: list[Record], above: int) -> list[Record]:
+    """In a single column an empty line is a missing value, unless the file is double-spaced."""
+    cells = [Record(record.line, "") for record in empty if above < record.line < rows[-1].line]
+    double_spaced = len(rows) > 2 and all(
+        row.line == rows[0].line + 2 * i for i, row in enumerate(rows)
+    )
+    return rows if double_spaced else sorted(rows + cells)
 
 
 def read_table(
     path: PathLike, decimal: str | None = None, encoding: str | None = None
 ) -> pd.DataFrame:
-    """`parse_table` on a file."""
-    return parse_table(read_lines(path, encoding), str(path), decimal)
+    """A table from text, a workbook or Parquet, without its row names."""
+    if Path(path).suffix.lower() in PARQUET_SUFFIXES:
+        refuse_text_options(f"{path}, which is not text", decimal, encoding)
+        return read_parquet(path)
+    return parse_lines(lines_of(table_text(path, decimal, encoding)), str(path), decimal).table
 
 
-def numbers_of(column: pd.Series, source: str = "") -> Array:
-    """A column as floats, with NaN where it is missing. Text is refused with its place."""
-    if column.dtype.kind in "fiub":
-        return np.asarray(column.to_numpy(np.float64, na_value=np.nan))
-    cells = column.astype(object)
-    values = pd.to_numeric(cells, errors="coerce")
-    text = (values.isna() & cells.notna()).to_numpy()
-    if text.any() or values.dtype.kind == "c":
-        commas = cells[text].astype(str).str.fullmatch(COMMA_NUMBER.pattern).to_numpy(bool)
-        row = int(np.flatnonzero(text)[np.argmin(commas)]) if text.any() else 0
-        raise InputError(
-            f"{place(column, row, source)} holds {cells.iloc[row]!r}, which is not a number like "
-            "the others. Correct it, or leave that column out."
-        )
-    return np.asarray(values.to_numpy(np.float64, na_value=np.nan))
+def table_text(path: PathLike, decimal: str | None, encoding: str | None) -> str:
+    """A file's text, or as CSV the table in a workbook or a Parquet file."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in PARQUET_SUFFIXES + WORKBOOK_SUFFIXES:
+        return read_text(path, encoding)
+    refuse_text_options(f"{path}, which is not text", None, encoding)
+    if suffix in WORKBOOK_SUFFIXES:
+        return workbook_text(path)
+    frame = read_parquet(path)
+    return str(frame.to_csv(index=not isinstance(frame.index, pd.RangeIndex)))
 
 
-def place(column: pd.Series, row: int, source: str = "") -> str:
-    """Where a cell is, in the terms of the file or array that it came from."""
-    where = (
-        f"line {column.index[row]}" if column.index.name == "line" else f"row {column.index[row]}"
-    )
-    return f"{source + ': ' if source else ''}{where} of column {column.name!r}"
+def refuse_text_options(what: str, decimal: str | None, encoding: str | None) -> None:
+    """Refuse the options of text files where there is none."""
+    for option, value in (("decimal", decimal), ("encoding", encoding)):
+        if value is not None:
+            raise InputError(f"{option}={value!r} does not apply to {what}. Leave it out.")

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,8 +12,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unswitch.core.errors import Array, InputError, listing, unknown
-from unswitch.draws.tables import numbers_of, place, read_table
+from unswitch.core.errors import (
+    AmbiguousError,
+    Array,
+    InputError,
+    UnswitchWarning,
+    listing,
+    unknown,
+)
+from unswitch.draws.numerals import numbers_of, place
+from unswitch.draws.tables import read_table, refuse_text_options
 from unswitch.mixtures.family import FAMILIES, Family
 
 
@@ -23,6 +33,11 @@ def _made_up(names: Sequence[str]) -> bool:
     )
 
 
+_IDENTIFIER = re.compile(
+    r"(?i:(^|[\W_])(id|index|row|rownames?|rowid|case|obs|subject|respondent|participant)$"
+    r"|^unnamed: \d+$)|[a-z]I[dD]$"
+)
+_FEWEST_IDENTIFIED = 10  # in fewer rows, measurements may all differ or count up by chance
 _BINARY = dict.fromkeys(("no", "n", "false", "f"), 0) | dict.fromkeys(("yes", "y", "true", "t"), 1)
 
 
@@ -41,6 +56,8 @@ class Columns:
     def select(self, names: Any) -> Columns:
         """Some columns by name, in any letter case. None keeps all."""
         if names is None:
+            return self
+        if not isinstance(names, str | int) and list(names) == list(self.names):
             return self
         chosen: list[Any] = []
         for name in [names] if isinstance(names, str | int) else names:
@@ -134,8 +151,9 @@ def as_columns(
     data: Any, stem: str, decimal: str | None = None, encoding: str | None = None
 ) -> Columns:
     """Any table or array as named columns."""
+    source = ""
     if isinstance(data, str | os.PathLike):
-        return Columns(read_table(data, decimal, encoding), str(data))
+        data, source = read_table(data, decimal, encoding), str(data)
     if isinstance(data, pd.Series):
         data = data.to_frame(stem if data.name is None else data.name)
     elif hasattr(data, "get_columns"):  # Polars
@@ -157,7 +175,33 @@ def as_columns(
         raise InputError(f"{stem} is empty.")
     if not data.columns.is_unique:
         raise InputError(f"{stem} has two columns with one name. Rename them.")
-    return Columns(data, named=named)
+    return Columns(data, source, named)
+
+
+def _without_identifiers(table: Columns) -> list[str]:
+    """The columns to model by default: all but those that only tell the rows apart."""
+    names = list(table.names)
+    if not table.named or len(names) < 2 or len(table.frame) < _FEWEST_IDENTIFIED:
+        return names
+    for label, column in table.frame.items():
+        name, numeric = str(label), column.dtype.kind in "fiu"
+        if numeric and (column.head(_FEWEST_IDENTIFIED) % 1 != 0).any():
+            continue
+        counts = numeric and bool((column.diff().iloc[1:] == 1).all())
+        if (_IDENTIFIER.search(name) and column.is_unique) or (counts and name == "X"):  # X is R's
+            names.remove(name)
+            warnings.warn(
+                f"Left out the column {name!r}, which names the rows. To model it, list it in "
+                "columns= (--columns).",
+                UnswitchWarning,
+                stacklevel=2,
+            )
+        elif counts:
+            raise AmbiguousError(
+                f"The column {name!r} counts the rows, and may be no measurement. Say which "
+                "columns to model with columns= (--columns)."
+            )
+    return names
 
 
 def _frequencies(column: Columns, rows: int) -> Array:
@@ -193,6 +237,8 @@ def observe(
             if x is None
             else f"The {family.name} family takes no covariates. Use family='regression'."
         )
+    if not any(isinstance(given, str | os.PathLike) for given in (data, x)):
+        refuse_text_options("data that are not in a file", decimal, encoding)
     taken: list[str] = []
 
     def beside(given: Any, stem: str) -> Columns:
@@ -204,8 +250,9 @@ def observe(
 
     covariates = None if x is None else beside(x, "x")
     counts = None if weights is None else _frequencies(beside(weights, "weights"), len(table.frame))
-    if columns is None and taken:
-        columns = [name for name in table.names if name not in taken]
+    if columns is None:
+        rest = table.select([name for name in table.names if name not in taken]) if taken else table
+        columns = _without_identifiers(rest)
     y = table.select(columns)
     if not y.names:
         raise InputError("No column is left to model. Choose one with columns= (--columns).")

@@ -9,7 +9,7 @@ from typing import Any
 
 from unswitch.core.errors import InputError, unknown
 from unswitch.core.files import PathLike
-from unswitch.draws.tables import read_lines
+from unswitch.draws.text import read_lines
 from unswitch.mixtures.mixture import Mixture
 from unswitch.mixtures.model import as_family
 
