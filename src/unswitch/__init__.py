@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from unswitch import permutations as permutations
     from unswitch import priors as priors
     from unswitch import rules as rules
+    from unswitch import symmetries as symmetries
     from unswitch.core.errors import AmbiguousError as AmbiguousError
     from unswitch.core.errors import InputError as InputError
     from unswitch.core.errors import LimitError as LimitError
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
     from unswitch.studies.simulation import study as study
 
 # Names are imported when first used, because Numba and xarray take a second to load.
-_MODULES = ("families", "permutations", "priors", "rules")
+_MODULES = ("families", "permutations", "priors", "rules", "symmetries")
 _HOMES = {
     "AmbiguousError": "core.errors",
     "Bootstrap": "studies.result",
