@@ -1,5 +1,6 @@
 """Labelling rules on plain arrays. Each returns a `Labelling`, with `.permutations` (S, K).
 
+The rules for factors, which also undo signs and rotations, return an `Orientation`.
 No result depends on the labels that came in, and no rule enumerates permutations.
 """
 
@@ -15,12 +16,16 @@ from unswitch.rules.order_rule import order
 from unswitch.rules.pivot_rule import pivot
 from unswitch.rules.point_process_rule import PointProcess, point_process
 from unswitch.rules.probabilistic_rule import SoftLabelling, probabilistic
+from unswitch.rules.procrustes_rule import procrustes
+from unswitch.rules.signed_rule import Orientation, signed
 from unswitch.rules.stephens_rule import stephens
+from unswitch.rules.varimax_rule import varimax, varimax_signed
 
 __all__ = [
     "Labelling",
     "LatentLabelling",
     "ModeLabelling",
+    "Orientation",
     "PointProcess",
     "Probabilities",
     "SoftLabelling",
@@ -37,5 +42,9 @@ __all__ = [
     "point_process",
     "point_set_estimate",
     "probabilistic",
+    "procrustes",
+    "signed",
     "stephens",
+    "varimax",
+    "varimax_signed",
 ]

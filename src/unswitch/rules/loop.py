@@ -33,6 +33,8 @@ class Labelling:
 class Criterion:
     """A rule's costs and its update of the centre. Draws are taken a block at a time."""
 
+    only_permutes = True  # so a sweep that repeats the permutations has changed nothing
+
     def __init__(self, draws: int, k: int, size: int, ties: Array | None = None) -> None:
         """`size` is the numbers in one draw. `ties` (S, K, m) replaces the rule's own keys."""
         check_components(k)
@@ -165,7 +167,8 @@ def _descend(
     for _ in range(_MAX_SWEEPS):
         done = step(centre, best is None)
         constant += done.constant
-        if best is not None and np.array_equal(done.perms, best.permutations):
+        repeats = best is not None and np.array_equal(done.perms, best.permutations)
+        if best is not None and repeats and criterion.only_permutes:
             return replace(best, margins=done.margins)
         centre, objective = criterion.update(done.sums, draws, centre)
         tie = TIE * (abs(objective) + abs(constant))
