@@ -100,8 +100,16 @@ def legend(figure: Figure, names: Sequence[Any], title: str = "component") -> No
     if 1 < len(names) <= len(_COLOURS):
         handles = [Line2D([], [], color=colour(k), linewidth=3) for k in range(len(names))]
         labels = [str(name).lstrip("_") for name in names]
+        inches = 0.5 + 0.08 * max(map(len, labels))  # that an entry takes
+        rows = -(-len(names) // max(int(figure.get_figwidth() / inches), 1))
         figure.legend(
-            handles, labels, title=title, loc="outside lower center", ncols=min(len(names), 10)
+            handles,
+            labels,
+            title=title,
+            loc="outside lower center",
+            ncols=-(-len(names) // rows),
+            handlelength=1.2,
+            columnspacing=1.2,
         )
 
 
@@ -111,3 +119,9 @@ def limits(values: Any) -> tuple[float, float]:
     low, high = np.quantile(finite, [0.003, 0.997]) if finite.size else (0.0, 1.0)
     margin = 0.08 * (high - low) or 0.5
     return low - margin, high + margin
+
+
+def shortened(name: object) -> str:
+    """A name that fits beside an axis."""
+    text = str(name)
+    return text if len(text) < 22 else f"{text[:10]}…{text[-10:]}"

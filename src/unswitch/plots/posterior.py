@@ -1,0 +1,105 @@
+"""What the posterior says about the mixture: its density, and its modes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from unswitch.core.errors import Array
+from unswitch.plots.style import GREY, canvas, colour, legend, shortened, styled
+
+_MOST_BINS = 100
+_MOST_MODES = 6  # that fit side by side
+
+
+def _interval(draws: Array, probability: float) -> Array:
+    """The lower end, median and upper end over the first axis. NaN draws are left out."""
+    return np.nanquantile(draws, [(1 - probability) / 2, 0.5, (1 + probability) / 2], axis=0)
+
+
+@styled
+def density_band(
+    grid: Array,
+    densities: Array,
+    components: Sequence[object],
+    data: Array | None = None,
+    *,
+    name: str = "y",
+    probability: float = 0.95,
+    counts: bool = False,
+) -> Figure:
+    """The posterior mean of the mixture's density, with a pointwise band, over the `data` (n,).
+
+    `densities` (S, K, G) holds each draw's weight × density of each component on `grid` (G,). With
+    `counts`, the grid holds whole numbers, and the densities are their probabilities.
+    """
+    figure, axes = canvas(1, 1, (6, 3.4))
+    axis, total = axes[0, 0], densities.sum(axis=1)
+    if data is not None:
+        seen = data[np.isfinite(data)]
+        bins = int(np.clip(2 * np.sqrt(len(seen)), 10, _MOST_BINS))
+        edges = np.linspace(grid[0], grid[-1], bins + 1)
+        if counts:
+            step = np.ceil((grid[-1] - grid[0] + 1) / _MOST_BINS)
+            edges = np.arange(grid[0], grid[-1] + step + 1, step) - 0.5
+        heights = np.histogram(seen, edges)[0] / (len(seen) * np.diff(edges))
+        axis.stairs(
+            heights,
+            edges,
+            fill=True,
+            facecolor="#eeeeee",
+            edgecolor=GREY,
+            linewidth=0.5,
+            label="data",
+        )
+    low, _, high = _interval(total, probability)
+    line = {"drawstyle": "steps-mid" if counts else "default"}
+    band = {"step": "mid" if counts else None, "alpha": 0.35, "linewidth": 0}
+    axis.fill_between(grid, low, high, color="#5b7c99", label=f"{probability:.0%} band", **band)
+    for k, part in enumerate(densities.mean(axis=0)):
+        axis.plot(grid, part, color=colour(k), linewidth=1.2, zorder=3, **line)
+    axis.plot(grid, total.mean(axis=0), color="black", linewidth=2, label="mean", **line)
+    axis.set(xlabel=name, ylabel="probability" if counts else "density", ylim=(0, None))
+    axis.margins(x=0)
+    axis.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0)
+    legend(figure, components)
+    return figure
+
+
+@styled
+def modes_side_by_side(
+    panels: Mapping[str, Sequence[Array]],
+    modes: Sequence[str],
+    components: Sequence[object],
+    probability: float = 0.95,
+) -> Figure:
+    """A column for each mode and a row for each variable, with each component's interval.
+
+    `panels` gives each variable's draws (S, K) in each mode, and `modes` their titles, the best
+    first. A draw that is NaN, as for an empty component, is left out.
+    """
+    k, shown = len(components), min(len(modes), _MOST_MODES)
+    size = (float(np.clip(0.9 + 0.17 * k, 2.2, 4.0)), 1.7)
+    figure, axes = canvas(len(panels), shown, size, sharex=True, sharey="row")
+    for row, (name, by_mode) in zip(axes, panels.items(), strict=True):
+        row[0].set_ylabel(shortened(name))
+        for axis, draws in zip(row, by_mode, strict=False):
+            present = np.flatnonzero(np.isfinite(draws).any(axis=0))
+            if len(present):
+                low, middle, high = _interval(draws[:, present], probability)
+                colours = [colour(j) for j in present.tolist()]
+                axis.vlines(present, low, high, colours, linewidth=2)
+                axis.scatter(present, middle, 18, colours, zorder=3)
+            axis.grid(axis="y", color="#e8e8e8")
+            axis.set_axisbelow(True)
+    step = -(-k // 20)
+    names = [shortened(name) for name in components[::step]]
+    for top, bottom, title in zip(axes[0], axes[-1], modes, strict=False):
+        top.set_title(title)
+        bottom.set_xticks(range(0, k, step), names, rotation=90 * (max(map(len, names)) > 2))
+        bottom.set(xlim=(-0.6, k - 0.4), xlabel="component")
+    more = f"; the best {shown} of {len(modes)} modes" * (shown < len(modes))
+    figure.suptitle(f"medians and {probability:.0%} intervals{more}", fontsize="medium")
+    return figure
