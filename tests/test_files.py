@@ -1,15 +1,21 @@
 """Files of draws: each sampler's format, round trips, and damage."""
 
 import shutil
+import subprocess
+import sys
 import warnings
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import xarray as xr
 from cases import DATA
 
 import unswitch as us
+from unswitch.draws import cmdstan, plain_rows
+from unswitch.draws.containers import load
+from unswitch.draws.netcdf import storable
 from unswitch.draws.reading import open_draws
 from unswitch.draws.stamp import sample_dataset
 from unswitch.draws.writing import write_draws
@@ -134,3 +140,146 @@ def test_a_frame_of_draws():
     assert us.relabel(frame.sample(frac=1, random_state=0)).draws.equals(
         us.relabel(DATA / "draws/jags_poisson/draws.csv").draws
     )
+
+
+@pytest.mark.parametrize(
+    ("given", "shape", "names"),
+    [
+        ("turing.csv", (4, 200), ["μ"]),
+        ("beast.log", (1, 50), ["TreeHeight"]),
+        ("mrbayes.p", (1, 50), ["TL"]),
+        ("one_chain.csv", (1, 50), ["mu1", "mu2"]),
+        ("winbugs/codaIndex.txt", (1, 50), ["a"]),
+        ("jags_named/CODAindex_run.txt", (1, 50), ["a"]),
+    ],
+)
+def test_each_samplers_own_format(given, shape, names):
+    draws = load(DATA / "inputs" / given)
+    assert (draws.chains, draws.draws) == shape and list(draws.posterior) == names
+
+
+def test_jags_keeps_pd_in_a_chain_of_its_own(tmp_path):
+    for name, text in {
+        "index": "a 1 3\n",
+        "index0": "pD 1 3\n",
+        "chain0": "1 9\n2 9\n3 9\n",
+        "chain1": "1 2\n2 1\n3 1\n",
+        "chain2": "1 4\n2 5\n3 6\n",
+    }.items():
+        (tmp_path / f"CODA{name}.txt").write_text(text)
+    for given in ("CODAindex.txt", "CODAchain*.txt", "CODA*"):
+        assert load(tmp_path / given).variables["a"].values.tolist() == [2, 1, 1, 4, 5, 6]
+    assert load(tmp_path / "CODAindex0.txt").variables["pD"].values.tolist() == [9, 9, 9]
+
+
+MU = np.random.default_rng(0).normal(size=(2, 12, 2))  # (chain, draw, component)
+
+
+@pytest.mark.parametrize(
+    ("columns", "chains"),
+    [
+        ({f"chain{c + 1}.mu.{k + 1}.": MU[c, :, k] for k in (0, 1) for c in (0, 1)}, None),
+        ({f"chain:{c + 1}.mu[{k + 1}]": MU[c, :, k] for c in (0, 1) for k in (0, 1)}, None),
+        ({"Iteration": [*range(12)] * 2, "Replicate_ID": [0] * 12 + [1] * 12}, None),
+        ({"X": range(1, 25), "chain": ["a"] * 12 + ["b"] * 12}, None),
+        ({"Gen": [1, *range(100, 1200, 100)] * 2}, 2),
+        ({}, 2),
+    ],
+)
+def test_ways_to_lay_out_chains_in_a_table(columns, chains, tmp_path):
+    if not any("mu" in name for name in columns):
+        columns = columns | {f"mu[{k + 1}]": MU[..., k].ravel() for k in (0, 1)}
+    pd.DataFrame(columns).to_csv(tmp_path / "draws.csv")
+    pd.DataFrame(columns).to_parquet(tmp_path / "draws.parquet")
+    for source in (tmp_path / "draws.csv", tmp_path / "draws.parquet", pl.DataFrame(columns)):
+        draws = load(source, chains=chains)
+        assert list(draws.variables) == ["mu"]
+        np.testing.assert_allclose(draws.by_chain(draws.variables["mu"].values), MU)
+
+
+def test_weighted_draws_are_repeated_or_refused(tmp_path):
+    text = "#  weight  minuslogpost  x  chi2\n 2 1.5 0.25 3.5\n 1 2.5 0.75 5.5\n 3 0.5 1.25 1.5\n"
+    (tmp_path / "run.1.txt").write_text(text)
+    draws = load(tmp_path / "run.1.txt")
+    assert list(draws.posterior) == ["x"]
+    assert draws.variables["x"].values.tolist() == [0.25, 0.25, 0.75, 1.25, 1.25, 1.25]
+    assert draws.log_density().tolist() == [-1.5, -1.5, -2.5, -0.5, -0.5, -0.5]
+    (tmp_path / "run.1.txt").write_text(text.replace(" 2 ", " 2.5 "))
+    with pytest.raises(us.InputError, match="weighted draws"):
+        load(tmp_path / "run.1.txt")
+
+
+def test_the_reader_of_large_stan_files_agrees_with_the_general_one(tmp_path, monkeypatch):
+    text = (DATA / "draws/stan_hmm/chain_1.csv").read_text()
+    row = next(line for line in text.split("\n") if line[:1] == "-")
+    start = row[: row.rindex(",")]
+    forms = [
+        text,
+        text.replace("\n", "\r\n"),
+        text.replace(row, f"{start},nan\n{start},-inf\n\n{start},"),
+        text.replace("# Adaptation terminated", f"{row}\n{row}\n# Adaptation terminated"),
+        text[: len(text) * 3 // 4],
+    ]
+    for number, form in enumerate(forms):
+        (tmp_path / f"{number}.csv").write_bytes(form.encode())
+    general = [open_draws(tmp_path / f"{number}.csv") for number in range(len(forms))]
+    monkeypatch.setattr(cmdstan, "_LARGE_BYTES", 0)
+    monkeypatch.setattr(plain_rows, "_BLOCK_BYTES", len(text) // 7)
+    monkeypatch.setattr(cmdstan, "chain_in", None)
+    for number, expected in enumerate(general):
+        fast = open_draws(tmp_path / f"{number}.csv")
+        xr.testing.assert_allclose(fast.tree, expected.tree, rtol=1e-15, atol=0)
+        assert fast.notes == expected.notes
+    (tmp_path / "0.csv").write_text(text.replace(row, f"{start},1.5x"))
+    with pytest.raises(us.InputError, match=rf"line {text.split(chr(10)).index(row) + 1} .*1\.5x"):
+        open_draws(tmp_path / "0.csv")
+
+
+@pytest.mark.parametrize(
+    ("index", "expected"),
+    [
+        (pd.CategoricalIndex(["b", "a"]), ["b", "a"]),
+        (pd.CategoricalIndex([5, 3]), [5, 3]),
+        (pd.interval_range(0, 2), ["(0, 1]", "(1, 2]"]),
+        (pd.period_range("2020-01", periods=2, freq="M"), ["2020-01", "2020-02"]),
+        (pd.Index(["a", 1]), ["a", "1"]),
+        (
+            pd.MultiIndex.from_tuples([("a", 1), ("b", 2)], names=["x", "y"]),
+            ["('a', 1)", "('b', 2)"],
+        ),
+    ],
+)
+def test_coordinates_that_netcdf_lacks(index, expected, tmp_path):
+    multiple = isinstance(index, pd.MultiIndex)
+    coords = xr.Coordinates.from_pandas_multiindex(index, "g/h") if multiple else {"g/h": index}
+    attrs = {"ragged": [[1], [2, 3]], "mixed": [1, "a"], (1, 2): None, "flags": np.array([True])}
+    posterior = xr.Dataset({"mu/s": (("chain", "draw", "g/h"), MU, attrs)}, coords)
+    write_draws(xr.DataTree.from_dict({"posterior": storable(posterior)}), tmp_path / "out.nc")
+    stored = open_draws(tmp_path / "out.nc").tree["posterior"]["mu|s"]
+    assert np.array_equal(stored, MU) and stored["g|h"].values.tolist() == expected
+    assert not multiple or stored["y"].values.tolist() == [1, 2]
+    assert list(stored.attrs.values()) == ["[[1], [2, 3]]", '[1, "a"]', "null", "[true]"]
+
+
+def test_a_full_disk_gives_one_message_and_keeps_the_old_file(tmp_path):
+    """A limit on the size of files stands in for the disk, in a process that could crash."""
+    code = """
+import resource, signal, sys, numpy as np, unswitch as us
+from unswitch.draws.stores import chains_tree
+from unswitch.draws.writing import write_draws
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+tree = chains_tree({name: np.ones((4, 500, 3)) for name in "abcdefghij"}, {"lp": np.ones((4, 500))})
+for size in (0, 10, 1000, 5000, 60_000, 200_000):
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, -1))
+    for path in sys.argv[1:]:
+        try:
+            write_draws(tree, path)
+        except us.InputError as error:
+            print(error)
+"""
+    paths = [tmp_path / "out.nc", tmp_path / "out.csv"]
+    for path in paths:
+        path.write_text("old")
+    child = subprocess.run([sys.executable, "-c", code, *paths], capture_output=True, text=True)
+    assert (child.returncode, child.stderr, child.stdout.count("File too large")) == (0, "", 12)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old", "old"]

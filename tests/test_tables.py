@@ -247,6 +247,9 @@ def test_a_missing_engine_is_named(tmp_path, monkeypatch):
 )
 def test_a_sheet_is_written_back_as_typed(before, after, saved, tmp_path):
     sheet = read_sheet(saved(before))
+    assert sheet.row_names == (
+        ["p1", "p2"] if "p1" in before else ["1", "2"] if '"1"' in before else None
+    )
     sheet.write(tmp_path / "out.csv", sheet.table.assign(a=[2, 0.25], b=[1.1, 4]))
     assert (tmp_path / "out.csv").read_bytes().decode() == after
 

@@ -37,9 +37,10 @@ def as_options(message: str) -> str:
     message = re.sub(
         r"\b(components|labels|logits|sticks)=(\{(?:[^{}]|\{k\})*\}|\[[^\]]*\])", spelled, message
     )
+    message = message.replace("overwrite=True", "--overwrite")
     message = re.sub(r"\bchains=(\d+|N)", r"--chains \1", message)
     return re.sub(
-        r"\b(family|method|covariance|encoding|decimal)='([\w.,-]+)'", r"--\1 \2", message
+        r"\b(family|method|covariance|kind|encoding|decimal)='([\w.,-]+)'", r"--\1 \2", message
     )
 
 
@@ -144,6 +145,8 @@ def command(
         with warnings.catch_warnings(), _announce_compiling():
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
             run.protect(inputs)
+            if report and report.suffix.lower() in (".csv", ".nc", ".gz"):
+                raise InputError(f"--report writes a web page. Name it *.html, not {report}.")
             if output and suffixes is None:
                 from unswitch.draws.writing import is_csv
 

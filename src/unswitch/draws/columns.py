@@ -5,9 +5,9 @@ from __future__ import annotations
 import itertools
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -27,15 +27,53 @@ _BRACKETS = re.compile(r"([^\[]+)\[(.+)\]")
 _DOTS = re.compile(r"(.+?)((?:\.\d+)+)\.?")
 
 
+class Rows(Protocol):
+    """A chain's numbers, which need not be in memory until they are asked for."""
+
+    @property
+    def columns(self) -> list[str]: ...
+
+    def __len__(self) -> int: ...
+
+    def part(self, rows: slice) -> Rows: ...
+
+    def blocks(self) -> Iterator[Array]:
+        """Arrays (rows, columns) of floats, in order."""
+
+
+@dataclass(frozen=True)
+class FrameRows:
+    """The rows of a frame, with what to call it in messages."""
+
+    frame: pd.DataFrame
+    source: str
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.frame.columns)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def part(self, rows: slice) -> FrameRows:
+        return FrameRows(self.frame.iloc[rows], self.source)
+
+    def blocks(self) -> Iterator[Array]:
+        text = self.frame.select_dtypes(exclude=["number", "bool"])
+        converted = {name: numbers_of(column, self.source) for name, column in text.items()}
+        frame = self.frame.assign(**converted) if converted else self.frame
+        yield np.ascontiguousarray(frame.to_numpy(np.float64, na_value=np.nan))
+
+
 @dataclass
 class Chain:
     """One chain's columns, with what to call it in messages."""
 
     label: Any
     source: str
-    draws: pd.DataFrame
+    draws: Rows
     iterations: Array | None = None
-    warmup: pd.DataFrame | None = None
+    warmup: Rows | None = None
     attrs: dict[str, str] = field(default_factory=dict)
 
 
@@ -76,20 +114,38 @@ def variables_of(columns: Sequence[str]) -> dict[str, tuple[list[list[Any]], lis
     return variables
 
 
-def _datasets(tables: list[pd.DataFrame], chains: list[Chain], draws: Array) -> list[xr.Dataset]:
-    """The parameters and the sampler's statistics."""
-    columns = list(chains[0].draws.columns)
-    values = np.empty((len(tables), len(draws), len(columns)))
-    for c, (table, chain) in enumerate(zip(tables, chains, strict=True)):
-        for column in table.select_dtypes(exclude=["number", "bool"]):
-            table = table.assign(**{column: numbers_of(table[column], chain.source)})
-        values[c] = table[columns].to_numpy(np.float64)[: len(draws)]
+def _narrowed(array: Array) -> Array:
+    """Floats (chain, draw, ...) as integers in the same memory, if all are whole."""
+    pieces = [array[0, :1], *array]  # the first draw nearly always settles it
+    if not all(np.all((np.abs(piece) < 2**53) & (piece == np.round(piece))) for piece in pieces):
+        return array
+    integers = array.view(np.int64)
+    for chain, values in enumerate(array):
+        integers[chain] = values.astype(np.int64)
+    return integers
+
+
+def _datasets(tables: list[Rows], chains: list[Chain], draws: Array) -> list[xr.Dataset]:
+    """The parameters and the sampler's statistics. Each number is copied once, to its place."""
+    columns = chains[0].draws.columns
+    variables = variables_of(columns)
+    arrays = {
+        name: np.empty((len(tables), len(draws), len(positions)))
+        for name, (_, positions) in variables.items()
+    }
+    for chain, table in enumerate(tables):
+        own = pd.Index(table.columns).get_indexer(columns)
+        places, start = {name: own[positions] for name, (_, positions) in variables.items()}, 0
+        for block in table.part(slice(len(draws))).blocks():
+            for name, array in arrays.items():
+                target = array[chain, start : start + len(block)]
+                block.take(places[name], axis=1, out=target, mode="clip")  # "raise" would buffer
+            start += len(block)
     groups: list[dict[str, Any]] = [{}, {}]
     coords: dict[str, Any] = {}
-    for name, (axes, positions) in variables_of(columns).items():
-        array = values.take(positions, axis=2).reshape(*values.shape[:2], *map(len, axes))
-        if np.all(np.abs(array) < 2**53) and np.all(array == np.round(array)):
-            array = array.astype(bool if name == "divergent__" else np.int64)
+    for name, (axes, _) in variables.items():
+        array = _narrowed(arrays[name]).reshape(len(tables), len(draws), *map(len, axes))
+        array = array.astype(bool) if name == "divergent__" and array.dtype.kind == "i" else array
         is_statistic = name.endswith("__") and len(name) > 2
         name = STAN_STATISTICS.get(name, name[:-2]) if is_statistic else name.replace("/", "|")
         if name in ("chain", "draw"):

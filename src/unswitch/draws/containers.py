@@ -14,11 +14,22 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from unswitch.core.errors import Array, InputError
+from unswitch.core.errors import Array, InputError, whole_number
 from unswitch.draws.columns import build_tree
-from unswitch.draws.reading import open_draws, table_chains
+from unswitch.draws.reading import frame_chains, open_draws
+from unswitch.draws.sample_axes import SAMPLE_DIMS as SAMPLE_DIMS
+from unswitch.draws.sample_axes import from_arrays, stacking, unstacked, with_values
+from unswitch.draws.tables import as_frame
 
-SAMPLE_DIMS = ("chain", "draw")
+# Where samplers keep the log density, and what to multiply it by.
+_LOG_DENSITIES = {
+    "sample_stats/lp": 1,
+    "sample_stats/logp": 1,
+    "sample_stats/potential_energy": -1,
+    "lp__": 1,
+    "lp": 1,
+    "deviance": -0.5,
+}
 # Groups with draws of their own, which stay as they are. log_prior is of the posterior's draws.
 _OTHER_DRAWS = re.compile(r"warmup|relabelling|(?<!log_)prior")
 
@@ -75,79 +86,78 @@ class Draws:
 
     def log_density(self) -> Array | None:
         """The sampler's log density of each draw, if it was kept."""
-        for key, factor in (("sample_stats/lp", 1), ("lp__", 1), ("lp", 1), ("deviance", -0.5)):
-            found = self.variables.get(key)
-            if found is not None and found.values.ndim == 1 and found.rows is None:
-                return factor * found.values.astype(np.float64)
-        return None
+        key = next((key for key in _LOG_DENSITIES if self._statistic(key) is not None), None)
+        if key is None or (values := self._statistic(key)) is None:
+            return None
+        density, energy = _LOG_DENSITIES[key] * values, self._statistic("sample_stats/energy")
+        # PyMC stores NumPyro's potential energy as lp. The energy is the kinetic energy, which is
+        # independent of the position, minus the log density, so the two vary in opposite ways.
+        if energy is None or (finite := np.isfinite(density + energy)).sum() < 2:
+            return density
+        return -density if np.cov(density[finite], energy[finite])[0, 1] > 0 else density
+
+    def _statistic(self, key: str) -> Array | None:
+        found = self.variables.get(key)
+        if found is None or found.values.ndim != 1 or found.rows is not None:
+            return None
+        return found.values.astype(np.float64)
 
     def replaced(self, changed: Mapping[str, Array]) -> dict[str, xr.Dataset]:
         """The groups, with new values for some variables."""
-        groups = {name: dataset.copy() for name, dataset in self.groups.items()}
+        return self._with(self.groups, changed)
+
+    def _with(
+        self, groups: Mapping[str, xr.Dataset], changed: Mapping[str, Array]
+    ) -> dict[str, xr.Dataset]:
+        new: dict[str, dict[str, xr.Variable]] = {group: {} for group in groups}
         for key, values in changed.items():
-            variable = self.variables[key]
-            old = groups[variable.group].variables[variable.name]
-            ordered = old.transpose(*SAMPLE_DIMS, ...)
-            new = ordered.copy(data=values.reshape(ordered.shape)).transpose(*old.dims)
-            groups[variable.group][variable.name] = new
-        return groups
+            group, name = self.variables[key].group, self.variables[key].name
+            new[group][name] = with_values(groups[group], name, values)
+        return {group: dataset.assign(new[group]) for group, dataset in groups.items()}
 
     def rebuild(self, changed: Mapping[str, Array]) -> Any:
         """A container like the one that came in, with new values for some variables."""
         source = self.container
-        if not isinstance(source, xr.DataTree | xr.Dataset) and not hasattr(source, "groups"):
-            return {**source} | {key: self.by_chain(values) for key, values in changed.items()}
-        groups = self.replaced(changed)
-        touched = {self.variables[key].group for key in changed}
+        if _is_arrays(source):
+            return {**source} | {
+                key: values.reshape(np.shape(source[key])) for key, values in changed.items()
+            }
+        groups = self._with(_groups(source), changed)
+        if isinstance(source, xr.DataArray):
+            return groups["posterior"][_array_name(source)].rename(source.name)
         if isinstance(source, xr.Dataset):
             return groups["posterior"]
         if not isinstance(source, xr.DataTree):  # InferenceData
             return type(source)(attrs=copy.copy(source.attrs), **groups)
         tree = source.copy()
-        for group in touched:
+        for group in {self.variables[key].group for key in changed}:
             tree.children.get(group, tree).dataset = groups[group]
         return tree
 
 
-def _from_arrays(arrays: Mapping[Any, Any]) -> xr.Dataset:
-    variables: dict[str, xr.Variable] = {}
-    for name, value in arrays.items():
-        try:
-            array = np.asarray(value)
-        except ValueError:
-            raise InputError(
-                f"The chains of {name!r} have unequal lengths. Cut them to one length."
-            ) from None
-        first = next(iter(variables), None)
-        if array.ndim < 2 or not isinstance(name, str) or name in SAMPLE_DIMS:
-            raise InputError(
-                f"{name!r} must be a variable's name, with the shape (chain, draw, ...), not "
-                f"{array.shape}. For a single chain, add a first axis with array[None]."
-            )
-        if first is not None and array.shape[:2] != variables[first].shape[:2]:
-            raise InputError(
-                f"{name!r} has (chain, draw) = {array.shape[:2]}, and {first!r} has "
-                f"{variables[first].shape[:2]}. Every variable needs the same chains and draws "
-                "first (in NumPyro, get_samples(group_by_chain=True))."
-            )
-        dims = [*SAMPLE_DIMS, *(f"{name}_dim_{axis}" for axis in range(array.ndim - 2))]
-        variables[name] = xr.Variable(dims, array)
-    return xr.Dataset(variables)
+def _is_arrays(container: object) -> bool:
+    labelled = isinstance(container, xr.DataTree | xr.Dataset) or hasattr(container, "groups")
+    return isinstance(container, Mapping) and not labelled
+
+
+def _array_name(array: xr.DataArray) -> str:
+    return "theta" if array.name is None else str(array.name)
 
 
 def _groups(container: Any) -> dict[str, xr.Dataset]:
+    if isinstance(container, xr.DataArray):
+        return {"posterior": container.to_dataset(name=_array_name(container))}
     if isinstance(container, xr.Dataset):
         return {"posterior": container}
     if isinstance(container, xr.DataTree):
         groups = {name: child.to_dataset() for name, child in container.children.items()}
         return {"posterior": container.to_dataset()} | groups
-    if callable(getattr(container, "groups", None)):
-        return {name: container[name] for name in container.groups()}
-    if isinstance(container, Mapping):
-        return {"posterior": _from_arrays(container)}
+    if isinstance(container, Mapping) and callable(names := getattr(container, "groups", None)):
+        return {name: container[name] for name in names()}
     raise InputError(
         "Draws must be a DataTree, InferenceData, Dataset, table, dict of (chain, draw, ...) "
-        f"arrays, or paths, not {type(container).__name__}. Give an array as {{'theta': array}}."
+        "arrays, paths, or the sampler of NumPyro, CmdStanPy or emcee, not "
+        f"{type(container).__name__}. Give an array as {{'theta': array}}."
     )
 
 
@@ -169,21 +179,30 @@ def _rows(name: str, dataset: xr.Dataset, posterior: xr.Dataset) -> Array | None
 def load(
     source: Any, decimal: str | None = None, encoding: str | None = None, chains: int | None = None
 ) -> Draws:
-    """View a container, or open files."""
+    """View a container, or open files. `chains` counts chains that follow one another."""
     opened, notes = None, []
+    chains = chains if chains is None else whole_number("chains", chains)
     paths = source if isinstance(source, list | tuple) else [source]
     if paths and all(isinstance(path, str | os.PathLike) for path in paths):
-        opened = open_draws(paths, decimal, encoding)
+        opened = open_draws(paths, decimal, encoding, chains)
         source, notes = opened.tree, opened.notes
-    elif isinstance(source, pd.DataFrame):
-        table = source.reset_index() if any(source.index.names) else source
-        source = build_tree(table_chains(table.rename(columns=str), "the table"), notes)
-    groups = _groups(source)
+    elif (frame := as_frame(source)) is not None:
+        source = build_tree(frame_chains(frame, "the table", 1, chains), notes)
+    groups = {"posterior": from_arrays(source, chains)} if _is_arrays(source) else _groups(source)
+    if stacked := stacking(groups.get("posterior", xr.Dataset()), chains):
+        for group, dataset in groups.items():
+            if stacked.dim in dataset.dims and not _OTHER_DRAWS.search(group):
+                groups[group] = unstacked(dataset, chains)
     posterior = groups.get("posterior", xr.Dataset())
     if not all(posterior.sizes.get(dim) for dim in SAMPLE_DIMS):
         raise InputError(
             f"{opened.paths[0] if opened else 'The input'} holds no posterior draws with the "
             "dimensions 'chain' and 'draw'."
+        )
+    if chains not in (None, posterior.sizes["chain"]):
+        raise InputError(
+            f"The draws come as {posterior.sizes['chain']} chains, so chains={chains} does not "
+            "apply. Leave it out."
         )
 
     variables = {}

@@ -100,7 +100,7 @@ def _is_spaced(line: str) -> bool:
     return len(words) > 1 and not any(is_word(word) or word[-1] == "," for word in words)
 
 
-def records_of(lines: list[str], separator: str, name: str) -> list[Record]:
+def records_of(lines: list[str], separator: str, name: str, first_line: int = 1) -> list[Record]:
     """Every line as a record, but for those that a quoted line break joins."""
     records, start = [], 0
     while start < len(lines):
@@ -112,10 +112,10 @@ def records_of(lines: list[str], separator: str, name: str) -> list[Record]:
                 next(reader)
             except csv.Error:
                 raise InputError(
-                    f"{name}: a quotation mark on line {start + 1} is not closed. Correct it."
+                    f"{name}: the quotation mark on line {start + first_line} is never closed."
                 ) from None
             count = reader.line_num
             text = "\n".join(lines[start : start + count])
-        records.append(Record(start + 1, text))
+        records.append(Record(start + first_line, text))
         start += count
     return records

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import glob
 import re
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,14 +14,12 @@ import xarray as xr
 from unswitch.core.errors import InputError, listing
 from unswitch.core.files import PathLike
 from unswitch.draws import cmdstan, coda
-from unswitch.draws.columns import Chain, build_tree, split_name
-from unswitch.draws.numerals import numbers_of, place
-from unswitch.draws.tables import parse_lines
-from unswitch.draws.text import read_lines
-
-NETCDF_SUFFIXES = (".nc", ".nc4", ".netcdf", ".h5", ".hdf5")
-_CHAIN_COLUMNS = (".chain", "chain", "chain__", "chains")
-_ITERATION_COLUMNS = (".iteration", "iteration", "iter", "iter__", "draw", ".draw", "draw__")
+from unswitch.draws.binary_tables import PARQUET_SUFFIXES, read_parquet
+from unswitch.draws.columns import Chain, build_tree
+from unswitch.draws.draw_tables import table_chains
+from unswitch.draws.stores import NETCDF_SUFFIXES, is_zarr, read_store
+from unswitch.draws.tables import parse_lines, table_text
+from unswitch.draws.text import lines_of
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ def expand(paths: PathLike | Sequence[PathLike]) -> list[Path]:
         found = [path] if Path(path).exists() else glob.glob(path)
         if not found:
             raise InputError(f"There is no file {path}.")
-        if Path(path).is_dir():
+        if Path(path).is_dir() and not is_zarr(Path(path)):
             raise InputError(
                 f"{path} is a folder. Name the files of draws, such as {path}/chain_*.csv."
             )
@@ -52,73 +49,49 @@ def expand(paths: PathLike | Sequence[PathLike]) -> list[Path]:
     return files
 
 
-def read_netcdf(path: PathLike) -> xr.DataTree:
-    """A netCDF-4 file, wholly in memory."""
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            with xr.open_datatree(path, engine="h5netcdf", decode_timedelta=False) as tree:
-                return tree.load()
-    except Exception as error:  # HDF5 reports damage through many types
-        raise InputError(f"{path} is not a whole netCDF-4 file ({error}). Save it again.") from None
-
-
-def table_chains(table: pd.DataFrame, name: str, label: int = 1) -> list[Chain]:
-    """The chains in a table with a row for each draw."""
-    lower = {str(column).lower(): column for column in table.columns}
-    chain_columns = [lower[c] for c in _CHAIN_COLUMNS if c in lower]
-    counters = [lower[c] for c in _ITERATION_COLUMNS if c in lower]
-    if not (chain_columns or counters or "lp__" in lower or any(split_name(c)[1] for c in lower)):
-        raise InputError(
-            f"{name} looks like data, not draws: it has no chain or iteration column and no names "
-            f"such as mu[1] (its columns: {listing(table.columns)}). Leave it out, or add those."
-        )
-    for column in chain_columns + counters:
-        if (missing := table[column].isna()).any():
-            raise InputError(f"{place(table[column], int(missing.argmax()), name)} is empty.")
-    steps = numbers_of(table[counters[0]], name) if counters else None
-    groups = table.groupby(chain_columns[0]).indices if chain_columns else {label: slice(None)}
-    chains = []
-    for chain, rows in groups.items():
-        source = f"chain {chain} of {name}" if chain_columns else name
-        draws, iterations = table.iloc[rows].drop(columns=chain_columns + counters), None
-        if steps is not None:
-            order = steps[rows].argsort(kind="stable")
-            draws = draws.iloc[order]
-            iterations = table[counters[0]].to_numpy()[rows][order]
-            if (repeats := iterations[1:] == iterations[:-1]).any():
-                raise InputError(
-                    f"{source} has iteration {iterations[1:][repeats][0]} twice. "
-                    "Give one row for each draw, and a chain column."
-                )
-        chains.append(Chain(chain, source, draws, iterations))
-    return chains
+def frame_chains(frame: pd.DataFrame, name: str, label: int, count: int | None) -> list[Chain]:
+    """The chains in a frame, whose index may hold the chain and the draw."""
+    table = frame.reset_index() if any(frame.index.names) else frame
+    table = table.rename(columns=str)
+    if not table.columns.is_unique:
+        raise InputError(f"{name} has two columns with one name. Rename them.")
+    return table_chains(table, name, label, count)
 
 
 def open_draws(
-    paths: PathLike | Sequence[PathLike], decimal: str | None = None, encoding: str | None = None
+    paths: PathLike | Sequence[PathLike],
+    decimal: str | None = None,
+    encoding: str | None = None,
+    chains: int | None = None,
 ) -> Opened:
-    """Read netCDF, CmdStan CSV, CODA, or tables with a row for each draw."""
+    """Read netCDF, zarr, emcee's HDF5, CmdStan CSV, CODA, or tables with a row for each draw."""
     files = expand(paths)
     notes: list[str] = []
-    if any(file.suffix.lower() in NETCDF_SUFFIXES for file in files):
+    if any(file.suffix.lower() in NETCDF_SUFFIXES or is_zarr(file) for file in files):
         if len(files) > 1:
-            raise InputError(f"A netCDF file holds a whole run. Give just one of {listing(files)}.")
-        return Opened(read_netcdf(files[0]), files, None, notes)
-    if found := coda.find_files(files):
-        index, files = found
-        tree = build_tree(coda.read_chains(index, files), notes)
-        return Opened(tree, [index, *files], [file.name for file in files], notes)
+            raise InputError(f"Such a file holds a whole run. Give just one of {listing(files)}.")
+        return Opened(read_store(files[0], notes), files, None, notes)
+    if pairs := coda.find_files(files, notes):
+        read = [coda.read_chain(*pair, label, encoding) for label, pair in enumerate(pairs, 1)]
+        every = list(dict.fromkeys(file for pair in pairs for file in pair))
+        return Opened(build_tree(read, notes), every, [chain.name for _, chain in pairs], notes)
 
-    chains: list[Chain] = []
-    for label, file in enumerate(files, 1):
-        lines = read_lines(file, encoding)
-        if cmdstan.settings_of(lines):
-            chains.append(cmdstan.read_chain(lines, str(file), label, notes))
-        else:
-            chains += table_chains(parse_lines(lines, str(file), decimal).table, str(file), label)
-    if len({chain.label for chain in chains}) < len(chains):
-        for label, chain in enumerate(chains, 1):
+    def chains_in(file: Path, label: int) -> list[Chain]:
+        name, count = str(file), chains and max(chains // len(files), 1)
+        if file.suffix.lower() in PARQUET_SUFFIXES:
+            return frame_chains(read_parquet(file), name, label, count)
+        if decimal != "," and (chain := cmdstan.large_chain(file, label, notes)):
+            return [chain]
+        lines = lines_of(table_text(file, encoding))
+        if chain := cmdstan.chain_in(lines, name, label, notes, decimal):
+            return [chain]
+        if re.match(r"\[ID: *\d+\]", lines[0]):  # MrBayes opens with the number of its run
+            lines[0] = ""
+        return table_chains(parse_lines(lines, name, decimal).table, name, label, count)
+
+    read = [chain for label, file in enumerate(files, 1) for chain in chains_in(file, label)]
+    if len({chain.label for chain in read}) < len(read):
+        for label, chain in enumerate(read, 1):
             chain.label = label
-    names = [file.name for file in files] if len(files) == len(chains) else None
-    return Opened(build_tree(chains, notes), files, names, notes)
+    names = [file.name for file in files] if len(files) == len(read) else None
+    return Opened(build_tree(read, notes), files, names, notes)

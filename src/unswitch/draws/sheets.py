@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from unswitch.core.files import PathLike, replacing
-from unswitch.draws.dialect import records_of
+from unswitch.draws.dialect import fields, records_of
 from unswitch.draws.tables import Parsed, parse_lines, table_text
 from unswitch.draws.text import lines_of, opened
 
@@ -27,6 +27,15 @@ class Sheet:
         """The table, whose index is the line number."""
         return self.parsed.table
 
+    @property
+    def row_names(self) -> list[str] | None:
+        """The first column as it was typed, if it has no name."""
+        if 0 in self.parsed.positions.values():
+            return None
+        separator = self.parsed.separator
+        texts = dict(records_of(lines_of(self.text), separator, ""))
+        return [fields(texts[line], separator)[0] for line in self.table.index]
+
     def write(self, path: PathLike, new: pd.DataFrame) -> None:
         """Write the text with the cells in which `new`, a frame like `table`, differs from it.
 
@@ -34,8 +43,8 @@ class Sheet:
         """
         old = self.table
         changed = [name for name in old.columns if not old[name].equals(new[name])]
-        before, after = (frame[changed].to_numpy(np.float64) for frame in (old, new))
-        differs = (before != after) & ~(np.isnan(before) & np.isnan(after))
+        before, after = (frame[changed].to_numpy(object, na_value=None) for frame in (old, new))
+        differs = before != after
         positions = np.array([self.parsed.positions[name] for name in changed], int)
         mark = "\ufeff" * self.text.startswith("\ufeff")
         pieces = re.split(r"(\r\n|\r|\n)", self.text.removeprefix(mark))
@@ -65,17 +74,17 @@ class Sheet:
         )
         # A leading space keeps an empty first field from being matched at no width.
         cells = [list(found.groups()) for found in re.finditer(pattern, " " + text)]
-        spellings: dict[str, list[str]] = {}
+        spellings: dict[object, list[str]] = {}
         for position, value in zip(positions, before.tolist(), strict=True):
-            spellings.setdefault(repr(value), []).append(cells[position][1])
+            spellings.setdefault(value, []).append(cells[position][1])
         for position, value in zip(positions, after.tolist(), strict=True):
-            written = "NA" if np.isnan(value) else repr(value).replace(".", decimal)
+            written = "NA" if value is None else str(value).replace(".", decimal)
             written = f'"{written}"' if separator in written else written
-            cells[position][1] = (spellings.get(repr(value)) or [written]).pop(0)
+            cells[position][1] = (spellings.get(value) or [written]).pop(0)
         return "".join(part for cell in cells for part in cell)[1:]
 
 
 def read_sheet(path: PathLike, decimal: str | None = None, encoding: str | None = None) -> Sheet:
     """A table to change and write back. A workbook or a Parquet file is written back as CSV."""
-    text = table_text(path, decimal, encoding)
+    text = table_text(path, encoding)
     return Sheet(text, encoding or "utf-8", parse_lines(lines_of(text), str(path), decimal))

@@ -107,7 +107,9 @@ def _named_columns(frame: pd.DataFrame, names: list[str], source: str) -> list[i
     return named
 
 
-def parse_lines(lines: list[str], name: str, decimal: str | None = None) -> Parsed:
+def parse_lines(
+    lines: list[str], name: str, decimal: str | None = None, first_line: int = 1
+) -> Parsed:
     """Parse a table, and warn of the lines that are left out as titles, notes or totals."""
     if decimal not in (None, ".", ","):
         raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
@@ -116,7 +118,7 @@ def parse_lines(lines: list[str], name: str, decimal: str | None = None) -> Pars
     empty: list[Record] = []
     try:
         separator = find_separator(lines, name, decimal)
-        for record in records_of(lines, separator, name):
+        for record in records_of(lines, separator, name, first_line):
             blank = not record.text.strip(PADDING)
             (empty if blank else comments if is_comment(record.text) else filled).append(record)
         if not filled:
@@ -147,7 +149,7 @@ def parse_lines(lines: list[str], name: str, decimal: str | None = None) -> Pars
     kept = _named_columns(frame, names, name)
     table = frame[kept].set_axis([names[position] for position in kept], axis=1)
     table.attrs["decimal"] = mark
-    if skipped := sorted(skipped + [Record(line, lines[line - 1]) for line in totals]):
+    if skipped := sorted(skipped + [Record(line, lines[line - first_line]) for line in totals]):
         shown = listing((f"line {line} ({text[:40]!r})" for line, text in skipped), 4)
         warnings.warn(f"{name}: skipped {shown}, as no part of the table.", UnswitchWarning, 2)
     return Parsed(table, separator, mark, {names[position]: position for position in kept})
@@ -169,10 +171,10 @@ def read_table(
     if Path(path).suffix.lower() in PARQUET_SUFFIXES:
         refuse_text_options(f"{path}, which is not text", decimal, encoding)
         return read_parquet(path)
-    return parse_lines(lines_of(table_text(path, decimal, encoding)), str(path), decimal).table
+    return parse_lines(lines_of(table_text(path, encoding)), str(path), decimal).table
 
 
-def table_text(path: PathLike, decimal: str | None, encoding: str | None) -> str:
+def table_text(path: PathLike, encoding: str | None) -> str:
     """A file's text, or as CSV the table in a workbook or a Parquet file."""
     suffix = Path(path).suffix.lower()
     if suffix not in PARQUET_SUFFIXES + WORKBOOK_SUFFIXES:
@@ -182,6 +184,13 @@ def table_text(path: PathLike, decimal: str | None, encoding: str | None) -> str
         return workbook_text(path)
     frame = read_parquet(path)
     return str(frame.to_csv(index=not isinstance(frame.index, pd.RangeIndex)))
+
+
+def as_frame(table: object) -> pd.DataFrame | None:
+    """A frame of pandas or Polars as one of pandas, and None for anything else."""
+    if type(table).__name__ == "DataFrame" and hasattr(table, "get_columns"):
+        return pd.DataFrame({column.name: column.to_numpy() for column in table.get_columns()})
+    return table if isinstance(table, pd.DataFrame) else None
 
 
 def refuse_text_options(what: str, decimal: str | None, encoding: str | None) -> None:

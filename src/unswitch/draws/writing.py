@@ -2,49 +2,26 @@
 
 from __future__ import annotations
 
-import json
 import warnings
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from unswitch.core.errors import InputError, UnswitchWarning, listing
-from unswitch.core.files import PathLike, check_output, replacing, write_csv
+from unswitch.core.files import PathLike, write_csv
 from unswitch.draws.columns import flatten
-from unswitch.draws.reading import NETCDF_SUFFIXES
+from unswitch.draws.netcdf import write_netcdf as write_netcdf
+from unswitch.draws.stores import NETCDF_SUFFIXES
 
 _CSV_GROUPS = ("posterior", "sample_stats", "relabelling")
 
 
 def is_csv(path: PathLike) -> bool:
     """Whether an output name asks for CSV. Any name but CSV or netCDF is refused."""
-    name = check_output(path).name.lower()
+    name = Path(path).name.lower()
     if not name.endswith((".csv", ".csv.gz", *NETCDF_SUFFIXES)):
         raise InputError(f"Cannot tell the format of {path}. End the name in .nc or .csv.")
     return Path(name).suffix not in NETCDF_SUFFIXES
-
-
-def _storable(value: Any) -> Any:
-    """An attribute as netCDF can hold it: truth values, None and mappings become JSON."""
-    plain = not isinstance(value, dict) and np.asarray(value, dtype=object).ndim < 2
-    return (
-        value
-        if plain and np.asarray(value).dtype.kind in "iufUS"
-        else json.dumps(value, default=str)
-    )
-
-
-def write_netcdf(tree: xr.DataTree, path: PathLike) -> None:
-    """Write a tree atomically."""
-    tree = tree.copy()
-    for node in tree.subtree:
-        node.attrs = {key: _storable(value) for key, value in node.attrs.items()}
-        for variable in node.variables.values():
-            variable.attrs = {key: _storable(value) for key, value in variable.attrs.items()}
-    with replacing(path) as temporary:
-        tree.to_netcdf(temporary, engine="h5netcdf")
 
 
 def write_draws(tree: xr.DataTree, path: PathLike) -> None:

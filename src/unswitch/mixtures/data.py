@@ -21,7 +21,7 @@ from unswitch.core.errors import (
     unknown,
 )
 from unswitch.draws.numerals import numbers_of, place
-from unswitch.draws.tables import read_table, refuse_text_options
+from unswitch.draws.tables import as_frame, read_table, refuse_text_options
 from unswitch.mixtures.family import FAMILIES, Family
 
 
@@ -156,8 +156,8 @@ def as_columns(
         data, source = read_table(data, decimal, encoding), str(data)
     if isinstance(data, pd.Series):
         data = data.to_frame(stem if data.name is None else data.name)
-    elif hasattr(data, "get_columns"):  # Polars
-        data = pd.DataFrame({column.name: column.to_numpy() for column in data.get_columns()})
+    elif (frame := as_frame(data)) is not None:
+        data = frame
     named = isinstance(data, pd.DataFrame)
     if not named:
         try:
