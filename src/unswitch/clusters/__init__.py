@@ -1,0 +1,1 @@
+"""Which observations belong together: partitions, from draws of their labels."""
