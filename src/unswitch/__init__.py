@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from unswitch.relabelling.pipeline import relabel as relabel
     from unswitch.relabelling.result import Relabelled as Relabelled
     from unswitch.runs.alignment import align as align
+    from unswitch.runs.ensemble.interface import consensus as consensus
+    from unswitch.runs.ensemble.result import Consensus as Consensus
     from unswitch.samplers.amor.builtin_target import mixture_target as mixture_target
     from unswitch.samplers.amor.sampler import amor as amor
     from unswitch.samplers.block_imh import block_imh as block_imh
@@ -43,6 +45,7 @@ _HOMES = {
     "AmbiguousError": "core.errors",
     "Bootstrap": "studies.result",
     "Choice": "marginal.result",
+    "Consensus": "runs.ensemble.result",
     "Evidence": "marginal.result",
     "Fit": "mixtures.estimation",
     "InputError": "core.errors",
@@ -57,6 +60,7 @@ _HOMES = {
     "bootstrap": "studies.resampling",
     "choose_k": "marginal.interface",
     "compare_rules": "relabelling.comparison",
+    "consensus": "runs.ensemble.interface",
     "evidence": "marginal.interface",
     "evidence_from_draws": "marginal.foreign",
     "fit": "mixtures.estimation",

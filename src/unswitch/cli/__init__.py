@@ -9,6 +9,7 @@ import typer
 from unswitch import __version__
 from unswitch.cli import (
     align_command,
+    consensus_command,
     evidence_command,
     fit_command,
     relabel_command,
@@ -30,6 +31,7 @@ for command in (
     studies.study,
     studies.bootstrap,
     align_command.align,
+    consensus_command.consensus,
 ):
     app.command()(command)
 

@@ -44,27 +44,32 @@ class Adapter(ABC):
     def k(self) -> int:
         return len(next(iter(self.parameters().values())))
 
-    def profile(self) -> Array:
-        """(K, F) numbers that tell the components apart, whatever their weights."""
+    def gaussians(self) -> tuple[Array, Array, Array] | None:
+        """Weights (K), means (K, d) and covariances (K, d, d), if the components are Gaussian."""
         values = self.parameters()
-        if "covariance" in values:  # a matrix square root has the units of the mean
-            scales, vectors = np.linalg.eigh(values["covariance"] / np.outer(*[self._sd()] * 2))
-            roots = vectors * np.sqrt(np.maximum(scales, 0))[:, None] @ vectors.swapaxes(1, 2)
-            return np.hstack([values["mean"], roots.reshape(self.k, -1)])
-        return np.hstack([v.reshape(self.k, -1) for name, v in values.items() if name != "weight"])
+        if "covariance" not in values:
+            return None
+        return values["weight"], values["mean"], values["covariance"]
+
+    def profile(self) -> Array:
+        """(K, F) numbers that tell the components apart, whatever their weights.
+
+        A Gaussian gives its mean and the square root of its standardised covariance.
+        """
+        if (gaussians := self.gaussians()) is None:
+            own = [values for name, values in self.parameters().items() if name != "weight"]
+            return np.hstack([values.reshape(self.k, -1) for values in own])
+        sd = _overall_sd(*gaussians)
+        scales, vectors = np.linalg.eigh(gaussians[2] / np.outer(sd, sd))
+        roots = vectors * np.sqrt(np.maximum(scales, 0))[:, None] @ vectors.swapaxes(1, 2)
+        return np.hstack([gaussians[1], roots.reshape(self.k, -1)])
 
     def units(self) -> Array:
         """(F,) a typical size of each number of the profile, if they differ in their units."""
-        units = np.ones(self.profile().shape[1])
-        if "covariance" in self.parameters():
-            units[: len(self._sd())] = self._sd()
-        return units
-
-    def _sd(self) -> Array:
-        """The standard deviation of each feature under a mixture of Gaussians."""
-        values = self.parameters()
-        centred = values["mean"] - values["weight"] @ values["mean"]
-        return np.sqrt(values["weight"] @ (centred**2 + np.einsum("kii->ki", values["covariance"])))
+        if (gaussians := self.gaussians()) is None:
+            return np.ones(self.profile().shape[1])
+        sd = _overall_sd(*gaussians)
+        return np.concatenate([sd, np.ones(sd.size**2)])
 
     def fit(self) -> float:
         """The library's own measure of fit, with higher better, or NaN."""
@@ -125,6 +130,11 @@ class Adapter(ABC):
                 attributes[name] = _like(value, values)
         self.finish(moved, order[0])
         return moved
+
+
+def _overall_sd(weight: Array, mean: Array, covariance: Array) -> Array:
+    """The standard deviation of each feature under a mixture of Gaussians."""
+    return np.sqrt(weight @ ((mean - weight @ mean) ** 2 + np.einsum("kii->ki", covariance)))
 
 
 def _as_array(value: object) -> Array | None:

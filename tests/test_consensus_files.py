@@ -1,0 +1,172 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from simulated_runs import ancestry, merged
+from typer.testing import CliRunner
+
+import unswitch as us
+from unswitch.cli import app
+
+_SIX, POPULATIONS = ancestry(np.random.default_rng(0), n=24)
+SHARES = merged(_SIX, [[0, 1, 2], [3, 4], [5]]).round(3)  # the largest cluster first
+ORDERS = [[0, 1, 2], [1, 2, 0], [2, 0, 1]]
+
+
+def numbers(values, form="{:.3f}", gap=" "):
+    return gap.join(map(form.format, values))
+
+
+def q_file(order):
+    return "".join(numbers(row[order], "{:.6f}") + "\n" for row in SHARES)
+
+
+def individuals(order, population=True, intervals=False):
+    lines = []
+    for i, (row, own) in enumerate(zip(SHARES[:, order], POPULATIONS, strict=True), 1):
+        tail = "   " + " ".join(f"({q / 2:.3f},{q:.3f})" for q in row) if intervals else ""
+        lines.append(
+            f"{i:3}  id_{i}  ({i % 3}) {own if population else ''} :  {numbers(row)}{tail}\n"
+        )
+    return "".join(lines)
+
+
+def structure(order, **options):
+    apart = np.array(
+        [
+            ["  -   ", "0.1200", "0.1300"],
+            ["0.1200", "  -   ", "0.2300"],
+            ["0.1300", "0.2300", "  -   "],
+        ]
+    )
+    own = np.array([0.11, 0.22, 0.33])[order]
+    return "".join(
+        [
+            "STRUCTURE by Pritchard, Stephens and Donnelly (2000)\n   3 populations assumed\n\n",
+            f"  4:     {numbers(own)}       30\n\n      1       2       3\n",
+            *(
+                f" {j}   {'  '.join(map(str.strip, row))}\n"
+                for j, row in enumerate(apart[order][:, order], 1)
+            ),
+            *(f"cluster  {j}  : {value:.4f}\n" for j, value in enumerate(own, 1)),
+            "Estimated Ln Prob of Data   = -1234.5\nMean value of alpha         = 0.0269\n",
+            *(f"Mean value of Fst_{j}         = {value:.4f}\n" for j, value in enumerate(own, 1)),
+            "\nInferred ancestry of individuals:\n        Label (%Miss) Pop:  Inferred clusters\n",
+            individuals(order, **options),
+            f"\n\nEstimated Allele Frequencies in each cluster\n 270   (0.653) {numbers(own)}\n",
+        ]
+    )
+
+
+FORMATS = {
+    "{}.3.Q": q_file,
+    "{}.3.meanQ": q_file,
+    "{}.indivq": individuals,
+    "{}_f": structure,
+    "{}_bare_f": lambda order: structure(order, population=False, intervals=True),
+    "{}.out": structure,
+    "{}.txt": q_file,
+    "{}.csv": lambda order: (
+        "id,A,B,C\n"
+        + "".join(f"{i:03},{numbers(row[order], gap=',')}\n" for i, row in enumerate(SHARES))
+    ),
+    "labels_{}.csv": lambda order: (
+        "name,cluster\n"
+        + "".join(f"x{i},{label + 1}\n" for i, label in enumerate(SHARES[:, order].argmax(axis=1)))
+    ),
+}
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("runs").mkdir()
+
+
+def save(name="{}.3.Q", text=q_file, newline="\n"):
+    for at, order in enumerate(ORDERS):
+        Path("runs", name.format(f"run{at}")).write_text(text(order), newline=newline)
+
+
+def call(*words):
+    return CliRunner().invoke(app, ["consensus", *words], catch_exceptions=False)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_every_format_is_written_back_whole(name):
+    save(name, FORMATS[name], "\r\n")
+    c = us.consensus("runs")
+    c.write("out")
+    assert [order.tolist() for order in c.permutations] == np.argsort(ORDERS).tolist()
+    written = [path.read_text() for path in Path("out/aligned").iterdir()]
+    assert written == [FORMATS[name](ORDERS[0])] * 3
+    assert np.abs(np.loadtxt("out/modes/K3_mode0.Q") - SHARES).mean() < (
+        0.2 if "labels" in name else 1e-3
+    )
+    if FORMATS[name] is structure:
+        assert c.levels[3].modes[0].fit == -1234.5
+        assert c.populations.tolist() == list(map(str, POPULATIONS))
+
+
+@pytest.mark.parametrize("between", ["\n", ""])
+def test_an_indfile_holds_several_runs(between):
+    Path("K3.indfile").write_text(between.join(map(individuals, ORDERS)))
+    us.consensus("K3.indfile").write("out")
+    assert Path("out/aligned/K3.indfile").read_text() == between.join([individuals(ORDERS[0])] * 3)
+
+
+def test_a_file_map_and_logs():
+    save()
+    Path("runs/run1.3.log").write_text("Loglikelihood: -9.5\nSummary:\nLoglikelihood: -7.5\n")
+    Path("map").write_text("# runs\na\t3\truns/run0.3.Q\nb\t3\truns/run1.3.Q\n")
+    c = us.consensus("map")
+    c.write("out")
+    assert c.names == ["a", "b"] and pd.read_csv("out/runs.csv")["fit"][1] == -7.5
+    Path("map").write_text("a\t4\truns/run0.3.Q\n")
+    with pytest.raises(us.InputError, match="K=4"):
+        us.consensus("map")
+
+
+def test_the_command_runs_again_over_its_own_output_and_spares_other_files():
+    save()
+    Path("runs/K1").mkdir()
+    Path("runs/K1/only.1.Q").write_text("1.000000\n" * 24)
+    Path("runs/notes.txt").write_text("to do")
+    Path("runs/pops").write_text("".join(f"<b>{own}\n" for own in POPULATIONS))
+    words = ["runs", "--populations", "runs/pops", "-o", "runs/out", "--json"]
+    first = call(*words, "--figure", "figure.pdf", "--report", "page.html")
+    assert "notes.txt" in first.stderr and "pops" not in first.stderr
+    assert json.loads(first.stdout)["k"] == [1, 3, 3, 3] and call(*words).stdout == first.stdout
+    assert Path("page.html").read_text("utf-8").count("data:image/png") == 2
+    assert Path("figure.pdf").read_bytes().startswith(b"%PDF")
+    Path("runs/out/aligned/run0.3.Q").write_text("mine")
+    assert call(*words).exit_code == 2 and Path("runs/out/aligned/run0.3.Q").read_text() == "mine"
+    assert call(*words, "--overwrite").exit_code == 0
+    assert "is an input" in call("runs/out/aligned", "-o", "runs/out", "--overwrite").stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("short.Q", q_file(ORDERS[0])[27:], "has 23 rows"),
+        ("cut.Q", q_file(ORDERS[0])[:-10], "line 24"),
+        ("empty.Q", "", "no rows"),
+        ("nan.Q", q_file(ORDERS[0]).replace("0.", "nan ", 1), "line"),
+        ("sums.Q", "0.5 0.5 0.9\n" + q_file(ORDERS[0])[27:], "not shares"),
+        ("words.Q", "a b c\n", "line 1"),
+        ("unfinished_f", structure(ORDERS[0])[:300], "no rows"),
+    ],
+)
+def test_a_bad_file_is_named(name, text, message):
+    save()
+    Path("runs", name).write_text(text)
+    done = call("runs")
+    assert done.exit_code == 2 and name in done.stderr and message in done.stderr
+
+
+def test_a_file_of_populations_of_the_wrong_length_is_named():
+    save()
+    Path("pops.txt").write_text("a\nb\n")
+    assert "pops.txt has 2 labels" in call("runs", "--populations", "pops.txt").stderr
