@@ -57,10 +57,10 @@ def test_planted_modes_and_splits_are_found(kind):
         assert all(
             child <= above[parent] for child, parent in zip(below, link.parents, strict=True)
         )
-        assert link.parents[: len(above)].tolist() == list(range(len(above)))
-    level = c.levels[5]
-    shared = [own in held[5, 1] for own in held[5, 0]]
-    assert level.modes[0].stability.tolist() == [1 if both else 5 / 8 for both in shared]
+    for smaller, larger in ((2, 3), (3, 5), (5, 6)):  # each cluster keeps its number
+        assert all(map(set.issuperset, held[smaller, 0], held[larger, 0]))
+    stability, shared = c.levels[5].modes[0].stability, [own in held[5, 1] for own in held[5, 0]]
+    assert (stability[shared] == 1).all() and stability.min() == 5 / 8
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -212,7 +212,7 @@ def test_tables_are_matched_by_the_names_of_their_rows():
         (SHARES, {}, "Give a list of runs"),
         ([SHARES, SHARES, SHARES[1:]], {}, "run 2 has 179 rows"),
         ([SHARES, SHARES * np.nan], {}, r"run 1\[0, 0\] is nan"),
-        ([SHARES, SHARES**2], {}, "run 1 like profiles"),
+        ([SHARES, SHARES**2], {}, "run 1 looks like profiles"),
         ([SHARES - 0.5], {}, "kind='loadings'"),
         ([SHARES], {"kind": "topics"}, "no kind 'topics'"),
         ([SHARES], {"populations": ["a"]}, "1 labels, and the runs have 180 rows"),

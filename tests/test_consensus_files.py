@@ -129,6 +129,7 @@ def test_a_file_map_and_logs():
         us.consensus("map")
 
 
+@pytest.mark.filterwarnings("always:Left out")
 def test_the_command_runs_again_over_its_own_output_and_spares_other_files():
     save()
     Path("runs/K1").mkdir()

@@ -83,6 +83,6 @@ def read_run_table(path: Path, decimal: str | None, encoding: str | None) -> Run
 
     sheet = read_sheet(path, decimal, encoding)
     return replace(
-        run_of_table(sheet.table, str(path), getattr(sheet, "row_names", None)),
+        run_of_table(sheet.table, str(path), sheet.row_names),
         file=RunFile(path, rewrite),
     )
