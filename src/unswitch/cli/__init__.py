@@ -12,6 +12,7 @@ from unswitch.cli import (
     consensus_command,
     evidence_command,
     fit_command,
+    partition_command,
     relabel_command,
     sample_command,
     studies,
@@ -25,6 +26,7 @@ app = typer.Typer(
 )
 for command in (
     relabel_command.relabel,
+    partition_command.partition,
     fit_command.fit,
     sample_command.sample,
     evidence_command.evidence,

@@ -78,12 +78,12 @@ class Reader:
         if name.endswith((*_TABLE_ENDINGS, ".xlsx", ".parquet")):
             return [read_run_table(path, self.decimal, self.encoding)]
         lines = read_lines(path, self.encoding)
-        filled = [line for line in lines if line.strip() and not line.startswith("#")]
-        if filled and ancestry_files.INDIVIDUAL.match(filled[0]):
+        if ancestry_files.INDIVIDUAL.match(next(filter(str.strip, lines), "")):
             return ancestry_files.read_indfile(path, lines, self.encoding)
         for endings, reader in _READERS.items():
             if name.endswith(endings):
                 return reader(path, lines, self.encoding)
+        filled = [line for line in lines if line.strip() and not line.startswith("#")]
         if any(ancestry_files.ANCESTRY_HEADING in line for line in filled):
             return ancestry_files.read_structure(path, lines, self.encoding)
         entries = [entry for line in filled if (entry := _MAP_LINE.fullmatch(line))]
