@@ -125,6 +125,8 @@ def pairs(values: list[str] | None, default: Any = None) -> dict[str, Any] | Non
         ):
             if rest and isinstance(given := _value(rest[0]), str) and "," in given:
                 given = [_value(item) for item in given.split(",")]
+            if name.strip() in found:
+                raise _error(f"{name.strip()!r} is given twice. Give it once.")
             found[name.strip()] = given if rest else default
     return found
 
@@ -136,7 +138,7 @@ def components_range(text: str) -> list[int]:
         for part in text.split(",")
     ]
     ks = [k for span in spans if span for k in range(int(span[1]), int(span[2] or span[1]) + 1)]
-    if not ks or not all(spans):
+    if not all(span and int(span[1]) <= int(span[2] or span[1]) for span in spans):
         raise _error(f"-k takes a number or a range, such as 3, 1-8 or 2,4-6, not {text!r}.")
     return ks
 

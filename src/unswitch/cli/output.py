@@ -103,6 +103,7 @@ class Run:
             )
         else:
             print(repr(result).encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
+        sys.stdout.flush()
 
 
 def _announce_compiling() -> Any:
@@ -156,6 +157,11 @@ def command(
             yield run
     except InputError as error:
         say(f"Error: {as_options(str(error))}")
+        raise typer.Exit(2) from None
+    except BrokenPipeError:  # the reader of standard output has had enough, which Typer handles
+        raise
+    except OSError as error:
+        say(f"Error: {error.filename or 'Cannot go on'}: {error.strerror or error}.")
         raise typer.Exit(2) from None
     except MemoryError as error:
         detail = f" ({error})" if str(error) else ""

@@ -10,6 +10,10 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.ccallback import CFunc
+from numba.core.sigutils import normalize_signature
+
+from unswitch.core.kernel_cache import attach_cache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -29,15 +33,14 @@ def _stamp(module: str) -> str:
     return digest.hexdigest()[:8]
 
 
-def _compile(decorator: Callable[..., Any], function: Any, **options: Any) -> Any:
-    options = {"error_model": "numpy", "fastmath": {"contract"}} | options
-    if function.__module__.startswith("unswitch."):
+def _compile(build: Callable[..., Any], function: Any, **options: Any) -> Any:
+    is_ours = function.__module__.startswith("unswitch.")
+    if is_ours:
         function.__qualname__ += "_" + _stamp(function.__module__)
-        try:
-            return decorator(cache=True, **options)(function)
-        except RuntimeError:  # no folder can be written, so compile in each process
-            pass
-    return decorator(**options)(function)
+    compiled = build(function, **{"error_model": "numpy", "fastmath": {"contract"}} | options)
+    if is_ours:
+        attach_cache(compiled, function)
+    return compiled
 
 
 def kernel(function: F) -> F:
@@ -73,4 +76,10 @@ def pointer(function: Callable[..., Any], signature: Any) -> Any:
 
     The kernel sees only the signature, so one cached kernel serves every such function.
     """
-    return _compile(functools.partial(numba.cfunc, signature), function)
+
+    def uncompiled(function: Callable[..., Any], **options: Any) -> CFunc:
+        return CFunc(function, normalize_signature(signature), {}, options)
+
+    callback = _compile(uncompiled, function)
+    callback.compile()
+    return callback
