@@ -40,7 +40,7 @@ def test_bfgs_alone_reaches_the_maximum_that_em_does(name):
     model = Model.from_input(y, mixture.family, x=x)
     start = model.inward(mixture.rows)
     top = climb(model, model.distinct, start[None, None], 1e-14).theta[0]
-    point, steps = ridges._follow(model, start, 1e-8, 100)
+    point, steps = ridges.follow(model, model.distinct, start, 1e-8 / 3000, 100)
     before, after, best = model.log_likelihood(np.stack([start, point, top[0]]))
     assert steps < 40 and before < best - 0.1
     assert after == pytest.approx(best, abs=1e-5)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numba.extending import overload
@@ -17,7 +17,7 @@ from unswitch.core import threads
 from unswitch.core.compiled import kernel, lean, on_arrays
 from unswitch.core.errors import Array
 from unswitch.core.vector import copy_into
-from unswitch.mixtures.maxima import Climbs
+from unswitch.mixtures.maxima import Climbs, judge
 from unswitch.mixtures.model import Model
 from unswitch.mixtures.passes import BLOCK, Data, block_space, coefficients, expect
 
@@ -38,7 +38,8 @@ class Problem(NamedTuple):
     maximise: Callable[..., bool]
     tolerance: float
     max_steps: int
-    eta: Array  # (K, P)
+    least_rows: int  # see Family.least_rows
+    eta: Array  # (K, P), from the last E step
     stats: Array  # (4, K, P): three successive E steps, and their extrapolation
     space: tuple[Array, Array, Array]
 
@@ -48,7 +49,8 @@ def _e_step(problem: Problem, data: Data, theta: Array, stats: Array) -> float:
 
     From Python the rows are shared among threads. Inside a kernel they are taken in turn.
     """
-    stats[:], value = _threaded_e_step(problem.natural, data, theta)
+    coefficients(problem.natural, theta, data.constants, problem.eta)
+    stats[:], value = _threaded_e_step(data, problem.eta)
     return value
 
 
@@ -94,28 +96,25 @@ def _extrapolate(first: Array, second: Array, third: Array, length: float, out: 
 
 
 @lean
-def _squarem(problem: Problem, data: Data, theta: Array) -> tuple[float, int, bool, bool]:
-    """Move theta uphill. Returns its log likelihood, the steps, and if converged and sound."""
+def _squarem(problem: Problem, data: Data, ends: Climbs, run: int) -> None:
+    """Move ends.theta[run] uphill, and record how it ends."""
     maximise, constants, stats = problem.maximise, data.constants, problem.stats
+    theta = ends.theta[run]
     first, second, third, leap = stats[0], stats[1], stats[2], stats[3]
     value = _e_step(problem, data, theta, first)
     steps, before, reach = 1, -np.inf, _REACH
-    if problem.max_steps == 1:
-        return value, steps, False, True
     while True:
         sound = _m_step(maximise, constants, first, theta)
         value = _e_step(problem, data, theta, second)
         steps += 1
         converged = value - before <= problem.tolerance
         if converged or steps >= problem.max_steps or not math.isfinite(value):
-            return value, steps, converged, sound
+            break
         before = value
 
-        sound = _m_step(maximise, constants, second, theta)
+        _m_step(maximise, constants, second, theta)
         value = _e_step(problem, data, theta, third)
         steps += 1
-        if steps >= problem.max_steps:
-            return value, steps, False, sound
 
         length = min(_leap_length(first, second, third), reach)
         while length > _LEAST_LEAP:
@@ -133,6 +132,11 @@ def _squarem(problem: Problem, data: Data, theta: Array) -> tuple[float, int, bo
         elif length == reach:
             reach *= _REACH
 
+    ends.discount[run], spiked = judge(second, problem.eta, theta, problem.least_rows)
+    ends.log_likelihood[run] = value if math.isfinite(value) else -np.inf
+    ends.steps[run], ends.converged[run] = steps, converged
+    ends.sound[run] = sound and not spiked and math.isfinite(value)
+
 
 @kernel
 def _climb_each(problem: Problem, samples: Data, owners: Array, ends: Climbs) -> None:
@@ -141,15 +145,10 @@ def _climb_each(problem: Problem, samples: Data, owners: Array, ends: Climbs) ->
         features = samples.features[owner % len(samples.features)]
         counts = samples.counts[owner % len(samples.counts)]
         data = Data(features, counts, samples.pairs, samples.constants, samples.rows)
-        ends.log_likelihood[run], ends.steps[run], ends.converged[run], ends.sound[run] = _squarem(
-            problem, data, ends.theta[run]
-        )
+        _squarem(problem, data, ends, run)
 
 
-def _threaded_e_step(natural: Any, data: Data, theta: Array) -> tuple[Array, float]:
-    eta = np.empty((len(theta), len(data.pairs)))
-    coefficients(natural, theta, data.constants, eta)
-
+def _threaded_e_step(data: Data, eta: Array) -> tuple[Array, float]:
     def work(span: slice) -> tuple[Array, float]:
         stats = np.empty_like(eta)
         return stats, expect(data, eta, span.start, span.stop, stats, block_space(data, len(eta)))
@@ -161,7 +160,7 @@ def _threaded_e_step(natural: Any, data: Data, theta: Array) -> tuple[Array, flo
 
 def e_step(model: Model, data: Data, theta: Array) -> tuple[Array, float]:
     """The expected statistics (K, P) and the log likelihood at one theta, on threads."""
-    return _threaded_e_step(model.natural, data, theta)
+    return _threaded_e_step(data, model.coefficients(theta[None])[0])
 
 
 @kernel
@@ -201,25 +200,23 @@ def climb(
     k, size, samples = theta.shape[2], len(data.pairs), data.stacked()
     ends = Climbs.starting_at(theta.reshape(-1, *theta.shape[2:]))
     owners = np.arange(len(ends.theta)) // theta.shape[1]
+    steps, least_rows = int(max_steps), model.family.least_rows()
     gain = float(tolerance * samples.counts[0].sum())
 
     def problem() -> Problem:
         eta, stats = np.empty((k, size)), np.empty((4, k, size))
         space = block_space(data.sample(0), k)
-        return Problem(model.natural, model.maximise, gain, int(max_steps), eta, stats, space)
+        return Problem(model.natural, model.maximise, gain, steps, least_rows, eta, stats, space)
 
     def small(span: slice) -> None:
         _climb_each(problem(), samples, owners[span], ends.pick(span))
 
     def large(run: int) -> None:
-        end = on_arrays(_squarem)(problem(), data.sample(owners[run]), ends.theta[run])
-        ends.log_likelihood[run], ends.steps[run], ends.converged[run], ends.sound[run] = end
+        on_arrays(_squarem)(problem(), data.sample(owners[run]), ends, run)
 
     if (cost := step_cost(data, k)) < _LARGE:
         runs = np.clip(len(owners) // 8, _LARGE / 32 / cost, _LARGE / cost)  # in a piece of work
         threads.run(small, threads.spans(len(owners), runs))
     else:
         threads.run(large, range(len(owners)), serial=len(owners) < 4)
-    lost = ~np.isfinite(ends.log_likelihood)
-    ends.log_likelihood[lost], ends.sound[lost] = -np.inf, False
     return Climbs(*(field.reshape(*theta.shape[:2], *field.shape[1:]) for field in ends))

@@ -17,6 +17,7 @@ from unswitch.mixtures.passes import Data
 
 MAX_PARAMETERS = 2000
 SINGULAR = 1e-7  # the least share of the complete-data information that a direction must keep
+_CURVED = 1e-3  # the same, for a direction along which every observation's score is zero
 _EDGE = 0.01  # an estimate is on the boundary when it expects fewer events than this
 _PINNED = 1e7  # the information an observation that holds such an estimate fixed
 
@@ -155,8 +156,10 @@ def covariance_root(model: Model, information: Array, sums: Scores, edge: Array,
         scale = 1 / np.sqrt(np.diagonal(complete, axis1=1, axis2=2))
         whitener, definite = inverse_root(complete * scale[:, :, None] * scale[:, None, :])
         whitener *= scale[:, :, None]
-        # Scores that vanish with the labels known too, as at a residual of zero, are no fault.
-        spare = free(sums.outer - SINGULAR * (sums.outer + sums.missing))
+        # Where no observation has a score, the data fix a parameter only if the likelihood is
+        # clearly curved, as at a residual of zero or with more parameters than rows.
+        curved = free(information) - _CURVED * complete
+        spare = free(sums.outer) + SINGULAR / _CURVED * curved
         _, identified = inverse_root(whitener.swapaxes(1, 2) @ spare @ whitener)
         root, least = inverse_root(whitener.swapaxes(1, 2) @ free(information) @ whitener)
         rows = (basis @ whitener @ root).swapaxes(1, 2).reshape(runs, -1, k, size)

@@ -25,6 +25,8 @@ class Parameter:
     coords: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     shared: bool = False
     mask: Array | None = None
+    #: For a matrix whose rows name their entries differently, the names along each row.
+    labels: Sequence[Sequence[Any]] | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -67,6 +69,15 @@ class Layout:
         """Arrays (..., K, *shape) from rows (..., K, size)."""
         return {name: np.where(c >= 0, rows[..., c], 0.0) for name, c in self.cells.items()}
 
+    def columns(self) -> list[str]:
+        """The names of the data's columns or covariates, if the parameters carry them."""
+        first = list(self.parameters.values())[1]
+        return [str(name) for name in next(iter(first.coords.values()), ())]
+
+    def shown(self) -> Array:
+        """The slots of the numbers that a table shows, in its order."""
+        return np.concatenate([np.unique(cells[cells >= 0]) for cells in self.cells.values()])
+
     def dims(self, name: str) -> tuple[str, ...]:
         return ("component", *self.parameters[name].coords)
 
@@ -97,6 +108,8 @@ class Layout:
                     index += [
                         c[i] for c, i in zip(parameter.coords.values(), position, strict=True)
                     ]
+                    if parameter.labels is not None:
+                        index[-1] = parameter.labels[position[0]][position[1]]
                     label = f"{name}[{','.join(map(str, index))}]" if index else name
                     found.append((label, component, int(slot)))
         return found

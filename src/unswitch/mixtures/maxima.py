@@ -1,12 +1,60 @@
-"""The maxima that EM ends at: which are the same, and which is the best."""
+"""The maxima that EM ends at: which are the same, which are spurious, and which is the best.
+
+Where each component has its own variance, the likelihood has no upper bound. A few observations
+that happen to lie close together, or close to a plane, give a high maximum that says nothing about
+the population, and a longer search finds more of them. So maxima are ranked by their *height*: the
+log likelihood, less a discount for what small components gain by being narrow.
+"""
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from unswitch.core.compiled import inline, lean
 from unswitch.core.errors import Array
+
+# A component is small until it has this many times the least observations that it needs.
+AMPLE = 5.0
+_SPIKE = math.log(30.0)  # a density this far above the typical one is a spike
+SAME_HEIGHT = 0.05  # in log likelihood, between loosely converged climbs to one maximum
+_SAME_PLACE = 0.05  # in each parameter, where the data have unit spread
+_NEIGHBOURS = 12  # different maxima that may be equally high
+
+
+@inline
+def _sharpness(stats: Array, eta: Array, k: int, weight: float) -> float:
+    """The mean log density that component k gives its own observations."""
+    total = 0.0
+    for p in range(stats.shape[1]):
+        total += stats[k, p] * eta[k, p]
+    return total / max(stats[k, 0], 1e-300) - math.log(weight)
+
+
+@lean
+def judge(stats: Array, eta: Array, theta: Array, least_rows: int) -> tuple[float, bool]:
+    """A maximum's discount, and whether it has a spike on no more observations than define it.
+
+    A component's gain is its observations times the excess of its sharpness over the typical one.
+    It forfeits all of that at `least_rows` observations, and none at AMPLE times as many. That is
+    more than the best choice of so few observations gains by chance, and little beside the gain
+    of a group that is truly narrow.
+    """
+    if least_rows == 0:
+        return 0.0, False
+    typical = discount = 0.0
+    for k in range(len(stats)):
+        typical += theta[k, 0] * _sharpness(stats, eta, k, theta[k, 0])
+    spiked = False
+    for k in range(len(stats)):
+        rows, excess = stats[k, 0], _sharpness(stats, eta, k, theta[k, 0]) - typical
+        forfeit = min((AMPLE - rows / least_rows) / (AMPLE - 1), 1.0)
+        if forfeit > 0 and excess > 0:
+            discount += forfeit * rows * excess
+            spiked |= rows < least_rows + 1.5 and excess > _SPIKE
+    return discount, spiked
 
 
 class Climbs(NamedTuple):
@@ -14,33 +62,45 @@ class Climbs(NamedTuple):
 
     theta: Array
     log_likelihood: Array
+    discount: Array
     steps: Array
     converged: Array
-    sound: Array  # not degenerate
+    sound: Array  # no component is empty, collapsed or a spike
+
+    @staticmethod
+    def starting_at(theta: Array) -> Climbs:
+        """Room for the results of climbs from a copy of theta (starts, K, 1 + D)."""
+        kinds = (float, float, int, bool, bool)
+        return Climbs(theta.copy(), *(np.zeros(len(theta), kind) for kind in kinds))
+
+    @property
+    def height(self) -> Array:
+        return np.asarray(self.log_likelihood - self.discount)
 
     def best(self, count: int = 1) -> Array:
         """The positions of the best starts on the last axis. Degenerate ones come last."""
-        return np.lexsort((-self.log_likelihood, ~self.sound))[..., :count]
+        return np.lexsort((-self.height, ~self.sound))[..., :count]
 
     def distinct(self) -> Array:
         """One start for each different maximum, best first."""
         order = self.best(len(self.sound))
-        heights = np.maximum(self.log_likelihood[order], -1e300)
+        heights = np.maximum(self.height[order], -1e300)
         shapes = np.sort(self.theta[order], axis=1)
         repeated = np.zeros(len(order), bool)
-        for lag in range(1, min(len(order), 12)):  # different maxima can be equally high
-            alike = np.abs(shapes[lag:] - shapes[:-lag]).max(axis=(1, 2)) < 0.05
-            repeated[lag:] |= alike & (np.abs(heights[lag:] - heights[:-lag]) < 0.05)
+        for lag in range(1, _NEIGHBOURS):
+            level = np.flatnonzero(np.abs(heights[lag:] - heights[:-lag]) < SAME_HEIGHT)
+            if not len(level := level[~repeated[level + lag]]):
+                break
+            gaps = np.abs(shapes[level + lag] - shapes[level]).max(axis=(1, 2))
+            repeated[level + lag] = gaps < _SAME_PLACE
         return np.asarray(order[~repeated])
 
     def leading(self, margin: float) -> Array:
         """The different maxima within `margin` of the best, best first."""
         distinct = self.distinct()
-        return np.asarray(
-            distinct[
-                ~(np.abs(self.log_likelihood[distinct] - self.log_likelihood[distinct[0]]) > margin)
-            ]
-        )
+        heights = np.maximum(self.height[distinct], -1e300)
+        alike = self.sound[distinct] == self.sound[distinct[0]]
+        return np.asarray(distinct[alike & (heights >= heights[0] - margin)])
 
     def joined(self, other: Climbs) -> Climbs:
         return Climbs(*(np.concatenate(pair) for pair in zip(self, other, strict=True)))
@@ -48,7 +108,6 @@ class Climbs(NamedTuple):
     def pick(self, index: Any) -> Climbs:
         return Climbs(*(field[index] for field in self))
 
-    @staticmethod
-    def starting_at(theta: Array) -> Climbs:
-        """Room for the results of climbs from a copy of theta (starts, K, 1 + D)."""
-        return Climbs(theta.copy(), *(np.zeros(len(theta), t) for t in (float, int, bool, bool)))
+    def put(self, index: Any, other: Climbs) -> None:
+        for field, values in zip(self, other, strict=True):
+            field[index] = values

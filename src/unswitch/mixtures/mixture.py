@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from numbers import Real
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
 from unswitch.core import threads
@@ -16,7 +18,7 @@ from unswitch.mixtures.em import m_step
 from unswitch.mixtures.family import Family
 from unswitch.mixtures.information import expected_scores
 from unswitch.mixtures.layout import Layout
-from unswitch.mixtures.model import Model, as_family
+from unswitch.mixtures.model import Model, Table, as_family
 
 
 class Mixture:
@@ -29,7 +31,7 @@ class Mixture:
     layout: Layout
     rows: Array  # (K, 1 + D)
 
-    def __init__(self, family: str | Family = "normal", **parameters: Any) -> None:
+    def __init__(self, family: str | Family = "normal", **parameters: ArrayLike) -> None:
         self.family = as_family(family).for_values(parameters)
         self.layout = Layout(self.family.parameters())
         self.rows = self.layout.checked(parameters)
@@ -37,10 +39,11 @@ class Mixture:
             raise InputError("weight must be positive. Leave out a component of weight zero.")
 
     @classmethod
-    def from_rows(cls, family: Family, rows: Array) -> Mixture:
+    def from_rows(cls, family: Family, rows: Array, layout: Layout | None = None) -> Mixture:
         """A mixture from rows (K, 1 + D) that need no checks."""
         mixture = cls.__new__(cls)
-        mixture.family, mixture.layout, mixture.rows = family, Layout(family.parameters()), rows
+        mixture.family, mixture.rows = family, rows
+        mixture.layout = layout or Layout(family.parameters())
         return mixture
 
     @property
@@ -65,14 +68,16 @@ class Mixture:
 
     def sorted(self) -> Mixture:
         """This mixture with its components in dictionary order."""
-        return Mixture.from_rows(self.family, self.rows[dictionary_order(self.layout, self.rows)])
+        return Mixture.from_rows(
+            self.family, self.rows[dictionary_order(self.layout, self.rows)], self.layout
+        )
 
     def model(self, data: Observations, component: int | None = None) -> Model:
         """A model of `data` whose frame is centred on this mixture, or on one component."""
         centre = self.rows[:, 0] @ self.rows if component is None else self.rows[component]
         return Model(self.family, data, self.family.frame(data, centre[1:]))
 
-    def design(self, x: Any, n: int | None = None) -> Array | None:
+    def design(self, x: Table | None, n: int | None = None) -> Array | None:
         """The covariates as a checked design matrix, if the family takes them."""
         if (x is not None) != self.family.takes_covariates:
             needs = "needs covariates: give x=" if x is None else "takes no covariates"
@@ -88,7 +93,7 @@ class Mixture:
         return self.family.simulate(self.rows[:, 1:], z, design, rng), z
 
     def simulate(
-        self, n: int | None = None, *, x: Any = None, rng: Seed = None
+        self, n: int | None = None, *, x: Table | None = None, rng: Seed = None
     ) -> tuple[Array, Array]:
         """(observations, allocations). With covariates, `n` is their number of rows."""
         design = self.design(x, n)
@@ -109,31 +114,42 @@ class Mixture:
             terms[:, k] += model.log_base(data.y)
         return terms
 
-    def _observe(self, y: Any, x: Any) -> Observations:
-        return observe(
-            np.atleast_1d(y) if np.ndim(y) == 0 and not isinstance(y, str) else y, self.family, x
-        )[1]
+    def observe(self, y: Table, x: Table | None, names: Sequence[str] = ()) -> Observations:
+        """New rows, whose columns are found by name: the mixture's own, or else `names`."""
+        table = as_columns([y] if isinstance(y, Real) else y, "y")
+        columns = self.layout.columns()
+        terms = [name for name in columns if name != "intercept"]
+        if not self.family.takes_covariates:
+            names = columns or names
+        elif x is None and len(table.names) > 1 and table.matches(terms):
+            x = terms
+        if not table.named:
+            return observe(table.frame.to_numpy(), self.family, x)[1]
+        chosen = names if table.matches(names) else None if x is terms else table.names
+        return observe(table.frame, self.family, x, chosen)[1]
 
-    def log_density(self, y: Any, *, x: Any = None) -> Array:
+    def log_density(self, y: Table, *, x: Table | None = None) -> Array:
         """The log density of each observation."""
-        return np.asarray(logsumexp(self.log_terms(self._observe(y, x)), axis=1))
+        return np.asarray(logsumexp(self.log_terms(self.observe(y, x)), axis=1))
 
-    def density(self, y: Any, *, x: Any = None) -> Array:
+    def density(self, y: Table, *, x: Table | None = None) -> Array:
         """The density of each observation."""
         return np.exp(self.log_density(y, x=x))
 
-    def probabilities(self, y: Any, *, x: Any = None) -> Array:
+    def probabilities(self, y: Table, *, x: Table | None = None) -> Array:
         """The classification probabilities (n, K)."""
-        return self.classify(self._observe(y, x))
+        return self.classify(self.observe(y, x))
 
     def classify(self, data: Observations) -> Array:
         """`probabilities` for checked observations."""
         terms = self.log_terms(data)
         return np.exp(terms - logsumexp(terms, axis=1, keepdims=True))
 
-    def complete_data_estimate(self, y: Any, allocations: Any, *, x: Any = None) -> Mixture:
+    def complete_data_estimate(
+        self, y: Table, allocations: ArrayLike, *, x: Table | None = None
+    ) -> Mixture:
         """The maximum likelihood estimate θ* when the 0-based allocations are known."""
-        model, z = self.model(self._observe(y, x)), np.asarray(allocations)
+        model, z = self.model(self.observe(y, x)), np.asarray(allocations)
         if z.shape != (model.n,) or not np.isin(z, np.arange(self.k)).all():
             raise InputError(f"allocations must be {model.n} labels from 0 to {self.k - 1}.")
         stats = passes.all_statistics(model.data, z.astype(np.int64)[None], self.k)[0]
@@ -150,7 +166,7 @@ class Mixture:
         n = 1 if design is None else len(design)
         return self.model(Observations(self.draw(n, design, np.random.default_rng(0))[0], design))
 
-    def information(self, kind: str = "expected", *, x: Any = None) -> pd.DataFrame:
+    def information(self, kind: str = "expected", *, x: Table | None = None) -> pd.DataFrame:
         """The information in one observation about the free parameters.
 
         `kind` is "expected" (J), "complete" (J_aug, with its allocation) or "missing" (J_aug − J).
@@ -173,5 +189,5 @@ class Mixture:
 
 def dictionary_order(layout: Layout, rows: Array) -> Array:
     """Permutations that sort rows (..., K, 1 + D) by their parameters in turn, the weight last."""
-    slots = [slot for _, _, slot in layout.entries(1)]
+    slots = layout.shown()
     return np.lexsort(np.moveaxis(rows[..., [0, *slots[:0:-1]]], -1, 0))

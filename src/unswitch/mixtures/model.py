@@ -86,6 +86,10 @@ class Model:
     def with_rows(self, rows: Array | slice) -> Self:
         return dataclasses.replace(self, observations=self.observations.take(rows))
 
+    def with_family(self, family: Family) -> Model:
+        """The same data under another form of this family."""
+        return Model(family, self.observations, family.frame(self.observations))
+
     def subsample(self, size: int, rng: np.random.Generator) -> Self:
         """This model on `size` of its observations, drawn without replacement."""
         drawn = rng.choice(self.n, size, replace=False)

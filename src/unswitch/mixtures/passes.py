@@ -241,3 +241,20 @@ def all_statistics(data: Data, z: Array, k: int) -> Array:
                 terms[z[s, first + i], i] = data.counts[first + i]
             add_inner_products(terms, statistics, width, out[s])
     return out
+
+
+@kernel
+def soft_statistics(data: Data, members: Array) -> Array:
+    """The statistics (S, K, P) when each row has a share (S, K, rows) in each component."""
+    draws, k, _ = members.shape
+    statistics, terms, _ = block_space(data, k)
+    out = np.zeros((draws, k, len(data.pairs)))
+    for first in range(0, data.rows, BLOCK):
+        width = block_statistics(data, first, data.rows, statistics)
+        terms[:] = 0.0
+        for s in range(draws):
+            for j in range(k):
+                for i in range(min(BLOCK, data.rows - first)):
+                    terms[j, i] = members[s, j, first + i] * data.counts[first + i]
+            add_inner_products(terms, statistics, width, out[s])
+    return out

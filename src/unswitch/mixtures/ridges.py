@@ -6,43 +6,46 @@ outer products of the scores, which even a subsample gives with the right flat d
 
 from __future__ import annotations
 
-from functools import reduce
-
 import numpy as np
 
 from unswitch.core import threads
 from unswitch.core.errors import Array
-from unswitch.mixtures.em import Climbs, climb, e_step, m_step
-from unswitch.mixtures.information import MAX_PARAMETERS, on_boundary, scores
+from unswitch.mixtures.em import e_step, m_step
+from unswitch.mixtures.information import on_boundary, scores
 from unswitch.mixtures.model import Model
+from unswitch.mixtures.passes import Data
 
 MANY_ROWS = 10_000  # with more, a subsample of this size guides the work
-_STRETCH = 60  # steps of EM between attempts on the ridge
-_BRISK = 15  # EM that converges in fewer steps met no ridge
 _HALVINGS = 12
 
 
-def _whitened(model: Model, theta: Array) -> Array:
+def _whitened(model: Model, data: Data, theta: Array) -> Array:
     """Free directions (K·size, m) along which the information is about the identity."""
-    k = len(theta)
+    k, n = len(theta), data.counts.sum()
     _, basis = model.layout.tangent(k)
-    edge = on_boundary(model, theta, model.n)
+    edge = on_boundary(model, theta, n)
     basis = basis[:, ~basis[edge.ravel()].any(axis=0)]
-    some = model.with_rows(slice(None, None, max(len(model.observations) // MANY_ROWS, 1)))
-    sums = scores(model, some.distinct, theta[None], edge[None])
-    outer, missing = (basis.T @ m[0] @ basis * model.n / some.n for m in (sums.outer, sums.missing))
+    rows = np.arange(0, data.rows, max(data.rows // MANY_ROWS, 1))
+    some = data._replace(features=data.features[:, rows], counts=data.counts[rows], rows=len(rows))
+    sums, share = scores(model, some, theta[None], edge[None]), max(some.counts.sum(), 1) / n
+    outer, missing = (basis.T @ m[0] @ basis / share for m in (sums.outer, sums.missing))
     scale = 1 / np.sqrt(np.diag(outer + missing) + 1)
     values, vectors = np.linalg.eigh(outer * scale * scale[:, None])
     return np.asarray(basis @ (scale[:, None] * vectors / np.sqrt(np.maximum(values, 1e-9))))
 
 
 @np.errstate(all="ignore")
-def _follow(model: Model, theta: Array, enough: float, most: int) -> tuple[Array, int]:
-    """A point no lower than `theta`, and the passes over the data that it took."""
+def follow(
+    model: Model, data: Data, theta: Array, tolerance: float, most: int
+) -> tuple[Array, int]:
+    """A point no lower than `theta`, and the passes over the data that it took.
+
+    It stops after `most`, or when a step would gain less than `tolerance` an observation.
+    """
     from scipy.optimize import BFGS
 
-    directions = _whitened(model, theta)
-    steps = 0
+    directions = _whitened(model, data, theta)
+    steps, enough = 0, tolerance * data.counts.sum()
 
     def height(point: Array) -> tuple[float, Array]:
         nonlocal steps
@@ -50,7 +53,7 @@ def _follow(model: Model, theta: Array, enough: float, most: int) -> tuple[Array
         if not model.layout.allows(point):
             return -np.inf, np.empty(0)
         steps += 1
-        stats, value = e_step(model, model.distinct, point)
+        stats, value = e_step(model, data, point)
         score = np.column_stack(
             [stats[:, 0] / point[:, 0], model.family.score(point[:, 1:], stats)]
         )
@@ -72,26 +75,3 @@ def _follow(model: Model, theta: Array, enough: float, most: int) -> tuple[Array
         inverse.update(step, slope - new_slope)
         theta, value, slope = trial, new_value, new_slope
     return theta, steps
-
-
-def converge(model: Model, theta: Array, tolerance: float, max_steps: int) -> Climbs:
-    """`climb` from each of theta (starts, K, 1 + D) on all the rows. EM has the last word."""
-    data = model.distinct
-    if data.rows <= MANY_ROWS or model.layout.free(theta.shape[1]) > MAX_PARAMETERS:
-        return climb(model, data, theta[None], tolerance, max_steps).pick(0)
-
-    def one(point: Array) -> Climbs:
-        steps, followed = 0, False
-        while True:
-            most = min(_STRETCH, max_steps - steps)
-            end = climb(model, data, point[None, None], tolerance, most).pick(0)
-            point, steps = end.theta[0], steps + int(end.steps[0])
-            # Where EM was slow, its small gains do not show that the top is near.
-            if steps >= max_steps or (end.converged[0] and (followed or steps < _BRISK)):
-                return end._replace(steps=np.array([steps]))
-            followed = True
-            if end.sound[0]:
-                point, more = _follow(model, point, tolerance * model.n / 100, max_steps - steps)
-                steps += more
-
-    return reduce(Climbs.joined, map(one, theta))

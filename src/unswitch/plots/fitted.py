@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
 from unswitch.core.errors import Array
@@ -14,7 +15,9 @@ _POINTS = 5000
 
 
 @styled
-def curves(y: Array, terms_at: Callable[[Array], Array], discrete: bool, name: str) -> Figure:
+def curves(
+    y: Array, terms_at: Callable[[Array], Array], discrete: bool, name: str, counts: Array | None
+) -> Figure:
     """A histogram under each component's weight × density, and their sum."""
     figure, axes = canvas(1, 1, (6, 3.4))
     axis, margin = axes[0, 0], 0.08 * np.ptp(y)
@@ -25,7 +28,7 @@ def curves(y: Array, terms_at: Callable[[Array], Array], discrete: bool, name: s
     else:
         grid = np.linspace(y.min() - margin, y.max() + margin, 1000)
         edges = np.linspace(y.min(), y.max(), int(np.clip(4 * len(y) ** 0.5, 10, 100)))
-    axis.hist(y, edges, density=True, color="#dddddd")
+    axis.hist(y, edges, density=True, weights=counts, color="#dddddd")
     terms, marker = terms_at(grid), "." if discrete else None
     axis.plot(grid, terms.sum(axis=1), color="black", linewidth=2.2, marker=marker)
     for k, term in enumerate(terms.T):
@@ -88,4 +91,20 @@ def profiles(probabilities: Array, names: Sequence[str], observed: Array) -> Fig
     axis.set_xticks(range(0, len(names), step), names[::step], rotation=45, ha="right")
     axis.set(ylabel="probability", ylim=(-0.02, 1.02))
     legend(figure, range(len(probabilities)))
+    return figure
+
+
+@styled
+def criteria(table: pd.DataFrame) -> Figure:
+    """A panel for each column against the index's last level, with a line for each of its first."""
+    figure, axes = canvas(1, len(table.columns), (4, 3.2))
+    groups = table.groupby(level=0, sort=False) if table.index.nlevels > 1 else [("", table)]
+    for line, (label, rows) in enumerate(groups):
+        ks = rows.index.get_level_values(-1)
+        for axis, name in zip(axes[0], table.columns, strict=True):
+            axis.plot(ks, rows[name], marker="o", color=colour(line), label=label)
+            axis.set(xlabel="components", ylabel=f"{name.upper()} (lower is better)")
+            axis.locator_params(axis="x", integer=True)
+    if table.index.nlevels > 1:
+        axes[0, 0].legend(title="covariance")
     return figure
