@@ -15,7 +15,7 @@ from unswitch.cli import partition_command
 from unswitch.clusters.estimate import partition
 from unswitch.clusters.losses import LOSSES, Allocations
 from unswitch.clusters.moves import Descent
-from unswitch.clusters.search import local_search
+from unswitch.clusters.search import _moved_jointly, local_search
 from unswitch.core import threads
 from unswitch.interop.sources import as_draws
 
@@ -80,6 +80,13 @@ def test_no_move_or_merge_improves_a_descent(loss):
     merges = [np.where(labels == a, b, labels) for a in range(12) for b in range(a)]
     reached = naive_losses(labels, z, loss).mean()
     assert naive_losses(np.array(moves + merges), z, loss).mean(axis=1).min() > reached - 1e-9
+
+
+def test_two_observations_that_hold_each_other_back_move_together():
+    left, right = np.repeat([0, 0, 1], [4, 2, 4]), np.repeat([0, 1, 1], [4, 2, 4])
+    descent = Descent(Allocations.of(np.array([left] * 9 + [right] * 11)), LOSSES["vi"], left, 2)
+    assert descent.sweep(np.arange(10)) == 0
+    np.testing.assert_array_equal(_moved_jointly(descent, 4, np.arange(10)).labels, right)
 
 
 @pytest.mark.parametrize(("loss", "salso"), [("vi", 1.110382), ("binder", 0.165961)])

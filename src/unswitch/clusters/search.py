@@ -12,10 +12,11 @@ from unswitch.core.errors import Array
 
 # A sweep reads about n · draws · clusters counts. Small problems get more starts and more kicks,
 # as many as these numbers of reads allow, within these ranges.
-_START_READS, _STARTS = 4e7, (4, 32)
-_KICK_READS, _KICKS = 2e8, (2, 60)  # that may fail in a row
-_AGREED_SHARE = 4  # if most starts end at one partition, one in this many kicks is enough
+_START_READS, _STARTS = 2e7, (4, 16)  # in a round
+_KICK_READS, _KICKS = 4e7, (1, 60)  # that may fail in a row
+_ROUNDS = 3  # of starts, unless most have ended at the best partition
 _MOST_KICKS = 2  # in all, as a multiple of those that may fail in a row
+_LEADERS, _FOLLOWERS = 24, 12  # the doubtful observations that try a joint move, and its most
 _LINES = 2  # the best starts, each of which is kicked on its own
 _ROUGH_DRAWS, _ROUGH_SWEEPS = 100, 4  # the first sweeps move most, and need few draws
 
@@ -59,9 +60,31 @@ def _kicked(descent: Descent, rng: np.random.Generator) -> Descent:
     return trial
 
 
+def _moved_jointly(descent: Descent, leader: int, doubtful: Array) -> Descent:
+    """Move an observation and those most like it to their next best cluster, if that gains.
+
+    A few that belong together can hold one another in a cluster that all would better leave.
+    """
+    given, steps, (labels, sizes, table, _) = descent.allocations, descent.steps, descent.state
+    own, mates = labels[leader], doubtful[labels[doubtful] == labels[leader]]
+    likeness = np.count_nonzero(given.codes[mates] == given.codes[leader], axis=1)
+    movers = mates[np.argsort(-likeness, kind="stable")[:_FOLLOWERS]]
+    groups, turn = given.starts + given.codes[movers], np.arange(len(movers))
+    scores = 2 * steps[table[groups[0]]].sum(axis=0) - given.draws * steps[sizes]
+    target = np.argmax(np.where(np.arange(len(sizes)) == own, scores.min() - 1, scores))
+    if target == own:
+        return descent
+    earlier = np.stack([np.sum(groups[:j] == groups[j], axis=0) for j in turn])
+    overlaps = steps[table[groups, target] + earlier] - steps[table[groups, own] - 1 - earlier]
+    growth = steps[sizes[target] + turn] - steps[sizes[own] - 1 - turn]
+    gains = np.cumsum(2 * overlaps.sum(axis=1) - given.draws * growth)
+    count = int(gains.argmax()) + 1
+    return descent.moved(movers[:count], np.full(count, target)) if gains.max() > 0 else descent
+
+
 def _improve(best: Descent, patience: int, rng: np.random.Generator) -> Descent:
-    """Keep each kick that ends lower, until `patience` of them have failed in a row."""
-    first = least = best.cost()
+    """Keep each kick that ends lower, until `patience` have failed in a row. Then polish."""
+    settled = least = best.cost()
     failures = 0
     for _ in range(_MOST_KICKS * patience):
         trial, failures = _kicked(best, rng), failures + 1
@@ -69,9 +92,14 @@ def _improve(best: Descent, patience: int, rng: np.random.Generator) -> Descent:
             best, least, failures = trial, cost, 0
         if failures == patience:
             break
-    if least < first:
+    while True:
+        doubtful = best.doubtful()
+        for leader in doubtful[:_LEADERS]:
+            best = _moved_jointly(best, leader, doubtful)
+        if best.cost() == settled:
+            return best
         best.settle(rng.permutation(best.allocations.n))
-    return best
+        settled = best.cost()
 
 
 def local_search(allocations: Allocations, loss: Loss, cap: int, rng: np.random.Generator) -> Array:
@@ -84,12 +112,13 @@ def local_search(allocations: Allocations, loss: Loss, cap: int, rng: np.random.
         descent = _descend(allocations, loss, cap, *job)
         return descent.cost(), descent.labels
 
-    ends = threads.run(start, list(enumerate(rng.spawn(starts))))
     together = np.zeros(allocations.n, np.int64)  # far from every draw, yet it can be the best
-    ends.append((Descent(allocations, loss, together, 1).cost(), together))
-    ends.sort(key=lambda end: end[0])
-    if ends[0][0] == ends[starts // 2][0]:
-        kicks = -(-kicks // _AGREED_SHARE)
+    ends = [(Descent(allocations, loss, together, 1).cost(), together)]
+    for _ in range(_ROUNDS):
+        ends += threads.run(start, list(enumerate(rng.spawn(starts))))
+        ends.sort(key=lambda end: end[0])
+        if ends[0][0] == ends[len(ends) // 2][0]:
+            break
 
     def line(job: tuple[Array, np.random.Generator]) -> tuple[int, Array]:
         labels, source = job
