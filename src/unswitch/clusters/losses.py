@@ -13,6 +13,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from unswitch.core import threads
 from unswitch.core.compiled import lean
 from unswitch.core.errors import Array
 
@@ -46,6 +47,20 @@ LOSSES = {
 
 
 @lean
+def _renumber(codes: Array, counts: Array, seen: Array) -> None:
+    """Number each row's labels by first appearance. `seen` keeps a label's last row and number."""
+    for s in range(len(codes)):
+        count = 0
+        for i in range(codes.shape[1]):
+            label = codes[s, i]
+            if seen[label, 0] != s:
+                seen[label, 0], seen[label, 1] = s, count
+                count += 1
+            codes[s, i] = seen[label, 1]
+        counts[s] = count
+
+
+@lean
 def _tally(codes: Array, starts: Array, labels: Array, table: Array) -> None:
     for i in range(len(labels)):
         if labels[i] >= 0:
@@ -66,14 +81,19 @@ class Allocations:
 
     @classmethod
     def of(cls, z: Array) -> Allocations:
-        """From any labels (S, n)."""
-        codes, counts = np.empty(z.shape, np.uint8), np.empty(len(z), np.int64)
-        for s, draw in enumerate(z):
-            numbers, distinct = pd.factorize(draw)
-            if len(distinct) - 1 > np.iinfo(codes.dtype).max:
-                codes = codes.astype(np.min_scalar_type(len(distinct)))
-            codes[s], counts[s] = numbers, len(distinct)
-        return cls(np.ascontiguousarray(codes.T), counts)
+        """From labels (S, n): words, or whole numbers from 0 up."""
+
+        def work(span: slice) -> tuple[Array, Array]:
+            block = z[span]
+            if block.dtype.kind not in "iu" or block.max() > block.size:
+                block = pd.factorize(block.ravel())[0].reshape(block.shape)
+            codes, counts = block.astype(np.uint32, order="C"), np.empty(len(block), np.int64)
+            _renumber(codes, counts, np.full((int(codes.max()) + 1, 2), -1))
+            return np.ascontiguousarray(codes.T, np.min_scalar_type(counts.max() - 1)), counts
+
+        spans = threads.spans(len(z), max(2**18 // z.shape[1], 16))
+        codes, counts = zip(*threads.run(work, spans), strict=True)
+        return cls(np.hstack(codes), np.concatenate(counts))
 
     @property
     def n(self) -> int:

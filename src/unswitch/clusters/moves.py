@@ -14,8 +14,9 @@ from unswitch.core.errors import Array
 
 NOWHERE = -1  # the label of an observation that waits for a cluster
 _LOOKUPS = 2**27  # in one call of a kernel, so that Ctrl-C is heard
-# Between full sweeps, only the most doubtful are tried again: one in 8, and at least 48.
-_DOUBTFUL_SHARE, _DOUBTFUL_LEAST = 8, 48
+# Between full sweeps only the doubtful are tried again: one in 12 until none moves, then one in 4.
+_MOST_DOUBTFUL, _DOUBTFUL = 12, 4
+_FEWEST_TRIED = 48
 
 
 class _State(NamedTuple):
@@ -188,17 +189,22 @@ class Descent:
         state.labels[observations] = clusters
         return other
 
-    def doubtful(self) -> Array:
+    def doubtful(self, one_in: int = _MOST_DOUBTFUL) -> Array:
         """The observations that least preferred their clusters when they were last tried."""
         order = np.argsort(self.state.leads, kind="stable")
-        return order[: max(len(order) // _DOUBTFUL_SHARE, _DOUBTFUL_LEAST)]
+        return order[: max(len(order) // one_in, _FEWEST_TRIED)]
 
     def relax(self, visits: Array) -> None:
         """Sweep some observations until none moves."""
         while self.sweep(visits):
             pass
 
-    def settle(self, order: Array) -> None:
-        """Move and merge until neither helps, visiting the observations in `order`."""
-        while self.sweep(order) or self.merge():
+    def settle_doubtful(self) -> None:
+        """Merge clusters, and move doubtful observations, until neither helps."""
+        while self.sweep(self.doubtful(_DOUBTFUL)) or self.merge():
             self.relax(self.doubtful())
+
+    def settle(self, order: Array) -> None:
+        """Move and merge until neither helps, visiting every observation in `order`."""
+        while self.sweep(order) or self.merge():
+            self.settle_doubtful()

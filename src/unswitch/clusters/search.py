@@ -13,10 +13,10 @@ from unswitch.core.errors import Array
 # A sweep reads about n · draws · clusters counts. Small problems get more starts and more kicks,
 # as many as these numbers of reads allow, within these ranges.
 _START_READS, _STARTS = 2e7, (4, 16)  # in a round
-_KICK_READS, _KICKS = 4e7, (1, 60)  # that may fail in a row
+_KICK_READS, _KICKS = 2e7, (1, 60)  # that may fail in a row
 _ROUNDS = 3  # of starts, unless most have ended at the best partition
 _MOST_KICKS = 2  # in all, as a multiple of those that may fail in a row
-_LEADERS, _FOLLOWERS = 24, 12  # the doubtful observations that try a joint move, and its most
+_LEADERS, _FOLLOWERS = 16, 12  # the doubtful observations that try a joint move, and its most
 _LINES = 2  # the best starts, each of which is kicked on its own
 _ROUGH_DRAWS, _ROUGH_SWEEPS = 100, 4  # the first sweeps move most, and need few draws
 
@@ -29,16 +29,14 @@ def _descend(
     labels = allocations.draw(int(rng.integers(allocations.draws)))
     places = np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
     labels = np.where(places < (0 if number % 2 else cap), places, NOWHERE)
-    if allocations.draws > 2 * _ROUGH_DRAWS:
-        few = allocations.select(
-            np.sort(rng.choice(allocations.draws, _ROUGH_DRAWS, replace=False))
-        )
-        rough = Descent(few, loss, labels, cap)
-        for _ in range(_ROUGH_SWEEPS):
-            rough.sweep(order)
-        labels = rough.labels
-    descent = Descent(allocations, loss, labels, cap)
-    descent.settle(order)
+    few = np.sort(rng.permutation(allocations.draws)[:_ROUGH_DRAWS])
+    rough = Descent(allocations.select(few), loss, labels, cap)
+    for _ in range(_ROUGH_SWEEPS):
+        rough.sweep(order)
+    descent = Descent(allocations, loss, rough.labels, cap)
+    scale = allocations.draws / len(few) * descent.terms[-1] / rough.terms[-1]
+    descent.state.leads[:] = np.minimum(scale * rough.state.leads, 2.0**62)
+    descent.settle_doubtful()
     return descent
 
 
@@ -112,13 +110,16 @@ def local_search(allocations: Allocations, loss: Loss, cap: int, rng: np.random.
         descent = _descend(allocations, loss, cap, *job)
         return descent.cost(), descent.labels
 
-    together = np.zeros(allocations.n, np.int64)  # far from every draw, yet it can be the best
-    ends = [(Descent(allocations, loss, together, 1).cost(), together)]
+    ends: list[tuple[int, Array]] = []
     for _ in range(_ROUNDS):
         ends += threads.run(start, list(enumerate(rng.spawn(starts))))
         ends.sort(key=lambda end: end[0])
         if ends[0][0] == ends[len(ends) // 2][0]:
             break
+    together = np.zeros(allocations.n, np.int64)  # far from every draw, yet it can be the best
+    distinct = list(dict(ends).values())
+    if Descent(allocations, loss, together, 1).cost() < ends[0][0]:
+        distinct.insert(0, together)
 
     def line(job: tuple[Array, np.random.Generator]) -> tuple[int, Array]:
         labels, source = job
@@ -127,7 +128,7 @@ def local_search(allocations: Allocations, loss: Loss, cap: int, rng: np.random.
         descent = _improve(descent, kicks, source)
         return descent.cost(), descent.labels
 
-    jobs = [(labels, source) for (_, labels), source in zip(ends, rng.spawn(_LINES), strict=False)]
+    jobs = list(zip(distinct, rng.spawn(_LINES), strict=False))
     return min(threads.run(line, jobs), key=lambda end: end[0])[1]
 
 
