@@ -36,11 +36,11 @@ def start_up():
             timed(lambda: cli(*words), 10)[0],
             "`import arviz`",
             timed(lambda: command("-c", "import arviz"), 10)[0],
-            1 / 1.5,
+            1.5,
         )
         first, done = once(lambda: cli(*words, env=os.environ | {"NUMBA_CACHE_DIR": folder}))
     assert "Compiling" in done.stderr
-    print(f"\nThe first run of that command, which compiles, takes {seconds(first)} (goal: 20 s).")
+    print(f"\nThe first run of that command, which compiles, takes {seconds(first)} (goal: 10 s).")
 
 
 def jobs(factor, folder):

@@ -230,9 +230,11 @@ def test_the_reader_of_large_stan_files_agrees_with_the_general_one(tmp_path, mo
         fast = open_draws(tmp_path / f"{number}.csv")
         xr.testing.assert_allclose(fast.tree, expected.tree, rtol=1e-15, atol=0)
         assert fast.notes == expected.notes
-    (tmp_path / "0.csv").write_text(text.replace(row, f"{start},1.5x"))
-    with pytest.raises(us.InputError, match=rf"line {text.split(chr(10)).index(row) + 1} .*1\.5x"):
-        open_draws(tmp_path / "0.csv")
+    line = text.splitlines().index(row) + 1
+    for damaged, message in ((f"{start},1.5x", "1.5x"), (f"{start}\n{row},1", "fields")):
+        (tmp_path / "0.csv").write_text(text.replace(row, damaged))
+        with pytest.raises(us.InputError, match=f"line {line} .*{message}"):
+            open_draws(tmp_path / "0.csv")
 
 
 @pytest.mark.parametrize(

@@ -202,6 +202,7 @@ def test_skipped_lines_are_reported(text, line, saved):
         ("Survey, wave 2\n" + BODY, "put an empty line"),
         (BODY.replace("a,b\n", "a,b\ncm,kg\n"), "line 2 of column 'a' holds 'cm'"),
         ("q1,q2\nDo you smoke?,Any pain?\n" + "yes,no\nno,yes\n" * 9, "holds 'Do you smoke"),
+        (BODY.replace("a,b\n", "a,b\n-,-\n"), "line 2 of column 'a' holds '-'"),
         (BODY + "18,30\n", "line 14 is the sum"),
         (BODY + BODY, "line 14 repeats the header"),
         (BODY.replace("1.5,2", '"1.5,2'), "quotation mark on line 3"),

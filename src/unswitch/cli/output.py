@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
+import gc
 import json
 import os
 import re
@@ -18,6 +20,8 @@ import typer
 
 if TYPE_CHECKING:
     from unswitch.core.result import Result
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def say(message: object) -> None:
@@ -106,6 +110,18 @@ class Run:
         sys.stdout.flush()
 
 
+@contextlib.contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Imports make many objects and no garbage. Searching them took a sixth of a short run."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
 def _announce_compiling() -> Any:
     from numba.core import event
 
@@ -143,7 +159,7 @@ def command(
     settings = {"input": [str(path) for path in inputs if path]}
     run = Run(title, as_json, report, output, overwrite, settings)
     try:
-        with warnings.catch_warnings(), _announce_compiling():
+        with warnings.catch_warnings(), _collecting_seldom(), _announce_compiling():
             warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
             run.protect(inputs)
             if report and report.suffix.lower() in (".csv", ".nc", ".gz"):

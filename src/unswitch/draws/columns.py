@@ -17,6 +17,7 @@ from unswitch.core.errors import Array, InputError, listing
 from unswitch.draws.numerals import numbers_of
 
 STAN_STATISTICS = {
+    "lp__": "lp",
     "accept_stat__": "acceptance_rate",
     "stepsize__": "step_size",
     "treedepth__": "tree_depth",
@@ -38,7 +39,7 @@ class Rows(Protocol):
     def part(self, rows: slice) -> Rows: ...
 
     def blocks(self) -> Iterator[Array]:
-        """Arrays (rows, columns) of floats, in order."""
+        """The rows in order, as arrays of floats that start with these columns."""
 
 
 @dataclass(frozen=True)
@@ -147,7 +148,9 @@ def _datasets(tables: list[Rows], chains: list[Chain], draws: Array) -> list[xr.
         array = _narrowed(arrays[name]).reshape(len(tables), len(draws), *map(len, axes))
         array = array.astype(bool) if name == "divergent__" and array.dtype.kind == "i" else array
         is_statistic = name.endswith("__") and len(name) > 2
-        name = STAN_STATISTICS.get(name, name[:-2]) if is_statistic else name.replace("/", "|")
+        name = (
+            STAN_STATISTICS.get(name.lower(), name[:-2]) if is_statistic else name.replace("/", "|")
+        )
         if name in ("chain", "draw"):
             raise InputError(f"{chains[0].source}: a variable cannot be named {name!r}. Rename it.")
         dims = [f"{name}_dim_{axis}" for axis in range(len(axes))]

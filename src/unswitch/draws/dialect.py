@@ -61,7 +61,7 @@ def find_separator(lines: list[str], name: str, decimal: str | None) -> str:
     if not filled:
         raise InputError(f"{name} is empty.")
     size = sample_size(filled[-1])
-    body = [_QUOTED.sub("0", line).strip(" ") for line in later_half(filled, size)]
+    body = [_QUOTED.sub("0.0", line).strip(" ") for line in later_half(filled, size)]
     for mark in "\t;|,":
         if 2 * sum(mark in line for line in body) > len(body):
             break

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from unswitch.core.errors import InputError, gigabytes_limit, listing
+from unswitch.core.errors import InputError, UnswitchWarning, gigabytes_limit, listing
 from unswitch.draws.columns import Chain, FrameRows, split_name
-from unswitch.draws.numerals import numbers_of, place
+from unswitch.draws.numerals import is_word, numbers_of, place
 
 _CHAIN_COLUMNS = (".chain", "chain", "chain__", "chains", "replicate_id", "walker")
 _ITERATION_COLUMNS = (".iteration", "iteration", "iter", "iter__", "draw", ".draw", "draw__")
@@ -116,6 +117,21 @@ def _is_counter(column: pd.Series) -> bool:
     )
 
 
+def _without_words(table: pd.DataFrame, name: str) -> pd.DataFrame:
+    """The table without columns that hold no number at all, such as remarks or a model's name."""
+    text = table.select_dtypes(exclude=["number", "bool"])
+    words = [
+        column
+        for column, cells in text.items()
+        if not split_name(column)[1]
+        and all(isinstance(cell, str) and is_word(cell) for cell in cells.dropna().unique())
+    ]
+    if words:
+        message = f"{name}: left out {listing(map(repr, words))}, which holds words, not draws."
+        warnings.warn(message, UnswitchWarning, stacklevel=2)
+    return table.drop(columns=words)
+
+
 def _looks_like_draws(columns: list[str]) -> bool:
     stems = Counter(re.sub(r"\d+", "#", column) for column in columns)
     indexed = any(split_name(column)[1] or column.endswith("__") for column in columns)
@@ -156,7 +172,7 @@ def table_chains(
         groups = dict(enumerate(np.split(np.arange(len(table)), count or 1), label))
     counter = next(iter(counters + stepped), None)
     steps = None if counter is None else numbers_of(table[counter], name)
-    values = table.drop(columns=chain_columns + counters + unnamed)
+    values = _without_words(table.drop(columns=chain_columns + counters + unnamed), name)
     chains = []
     for chain, rows in groups.items():
         source, iterations = f"chain {chain} of {name}" if len(groups) > 1 else name, None

@@ -21,6 +21,7 @@ _TOTAL = re.compile(r"(grand |sub-? ?)?totals?( \(.*\))?:?|summe|gesamt|totale|t
 _SUMMARY = re.compile(
     r"(sum|mean|average|avg|median|sd|st(d|andard)?\.? ?dev\w*|min|max|count|n|all|overall):?", re.I
 )
+_MARKUP = ("sep=", "```")  # Excel's hint of the separator, and the fence of a pasted table
 _REPEATS = 3  # a column holds answers, not names or remarks, if each occurs about this often
 
 
@@ -72,6 +73,11 @@ class _Body:
         alone = is_word(row[0]) and not any(row[1:])
         return self.used > 1 and alone and not self.recurs(0, row)
 
+    def is_rule(self, row: list[str]) -> bool:
+        """Whether a row is nothing but dashes, as a row of units is for answers that have none."""
+        dashes = [column for column, cell in enumerate(row[: self.width]) if cell]
+        return all(set(row[c]) <= set("-:") and not self.recurs(c, row) for c in dashes)
+
     def fits(self, row: list[str]) -> bool:
         """Whether a row could name the columns. R gives its row names no name."""
         return len(row) >= self.width - 1 and not any(row[self.width :])
@@ -81,7 +87,7 @@ def _is_title(row: list[str], below: list[str], set_off: bool, body: _Body) -> b
     """A line with the table's own width is a title only if an empty line parts it from a header."""
     if not any(map(is_word, row)):
         return False
-    if not body.fits(row) or body.is_remark(row) or row[0].startswith(("sep=", "```")):
+    if not body.fits(row) or body.is_remark(row) or row[0].startswith(_MARKUP):
         return True
     strange = body.strangers(below)
     over_header = body.is_header_like(below) or (set_off and strange and all(strange.values()))
@@ -175,13 +181,13 @@ def find_layout(records: list[Record], comments: list[Record], separator: str, n
         names, first = head[first], first + 1
     elif first and not gap_above(first):
         above = head[first - 1]
-        if body.fits(above) or any(above[1:]):
+        if (body.fits(above) or any(above[1:])) and not above[0].startswith(_MARKUP):
             names, skipped = above, skipped[:-1]
 
     if names is not None:
         names = _one_for_each_column(names, body, name)
-        if first < len(head) and body.is_header_like(head[first]):
-            column = next(iter(body.strangers(head[first])))
+        if first < len(head) and (body.is_header_like(head[first]) or body.is_rule(head[first])):
+            column = next(column for column, cell in enumerate(head[first]) if cell)
             raise AmbiguousError(
                 f"{name}: line {records[first].line} of column {names[column]!r} holds "
                 f"{head[first][column]!r}, unlike the rows below. Correct or remove that line, or "

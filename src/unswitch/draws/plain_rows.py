@@ -6,19 +6,22 @@ the numbers arrive row by row, ready to be copied to where they belong.
 
 from __future__ import annotations
 
+import io
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from unswitch.core.errors import Array, InputError
-from unswitch.draws.dialect import Record, fields
+from unswitch.draws.dialect import Record
 from unswitch.draws.numerals import MISSING
 from unswitch.draws.text import opened
 
 _BLOCK_BYTES = 4_000_000
+_BUFFER_BYTES = 250_000  # holds several long lines
+_ROW_END = -7.125e307  # stands for a line end, so that each row's width is checked at no cost
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class PlainRows:
         return replace(self, lines=self.lines[rows], starts=self.starts[rows], ends=self.ends[rows])
 
     def blocks(self) -> Iterator[Array]:
+        """Arrays (rows, columns), with one spare column at the end."""
         after_comment = self.starts[1:] != self.ends[:-1]
         is_full = np.diff(self.starts // _BLOCK_BYTES) > 0
         with opened(self.path, "rb") as file:
@@ -48,9 +52,10 @@ class PlainRows:
     def _parse(self, text: bytes, rows: Array) -> Array:
         import polars as pl
 
-        text = (text.replace(b"\r", b"") if b"\r" in text else text).replace(b"\n", b",")
+        plain = text.replace(b"\r", b"") if b"\r" in text else text
+        plain = plain.replace(b"\n", f",{_ROW_END},".encode())
         cells = pl.read_csv(
-            text,
+            plain,
             has_header=False,
             schema={"value": pl.Float64},
             eol_char=",",
@@ -59,18 +64,24 @@ class PlainRows:
             ignore_errors=True,
             truncate_ragged_lines=True,
         )["value"]
-        if len(cells) != len(rows) * len(self.columns):
-            raise InputError(f"{self.path} changed while it was being read. Try again.")
-        if cells.has_nulls():
-            typed = text.decode(errors="replace").split(",")
-            for position in cells.is_null().arg_true():
-                if typed[position].strip() not in MISSING:
-                    row, column = divmod(position, len(self.columns))
-                    raise InputError(
-                        f"{self.path}: line {self.lines[rows[row]]} of column "
-                        f"{self.columns[column]!r} holds {typed[position]!r}, not a number."
-                    )
-        return cells.to_numpy().reshape(len(rows), -1)
+        values, width = cells.to_numpy(), len(self.columns) + 1
+        is_whole = len(values) == len(rows) * width and all(values[width - 1 :: width] == _ROW_END)
+        if not is_whole:
+            ends = np.flatnonzero(values == _ROW_END)
+            row = np.argmax(np.diff(ends, prepend=-1) != width)
+            raise InputError(
+                f"{self.path}: line {self.lines[rows[row]]} does not have the table's "
+                f"{width - 1} fields. Complete or remove that line."
+            )
+        typed = plain.decode(errors="replace").split(",") if cells.has_nulls() else []
+        for position in cells.is_null().arg_true():
+            if typed[position].strip() not in MISSING:
+                row, column = divmod(position, width)
+                raise InputError(
+                    f"{self.path}: line {self.lines[rows[row]]} of column "
+                    f"{self.columns[column]!r} holds {typed[position]!r}, not a number."
+                )
+        return values.reshape(len(rows), width)
 
 
 class Scanned(NamedTuple):
@@ -79,12 +90,15 @@ class Scanned(NamedTuple):
 
 
 def scan(path: Path) -> Scanned | None:
-    """The rows and comments of a file that opens with a comment, then a header, then whole rows.
+    """The rows and comments of a file that opens with a comment, and has a plain header.
 
     None for any other file. A last line without a line end is left out.
     """
     header, places, comments, end = b"", [], [], 0
-    with opened(path, "rb") as file:
+    with (
+        opened(path, "rb") as raw,
+        io.BufferedReader(cast(io.RawIOBase, raw), _BUFFER_BYTES) as file,
+    ):
         for number, line in enumerate(file, 1):
             start, end = end, end + len(line)
             if line.startswith(b"#"):
@@ -94,12 +108,11 @@ def scan(path: Path) -> Scanned | None:
             elif line.isspace() or not line.endswith(b"\n"):
                 continue
             elif not header:
-                header, commas = line, line.count(b",")
-            elif line.count(b",") == commas:
-                places.append((number, start, end))
+                header = line
             else:
-                return None
-    columns = fields(header.decode(errors="replace").strip(), ",")
-    if not (places and header.isascii() and 1 < len(set(columns) - {""}) == commas + 1):
+                places.append((number, start, end))
+    columns = [name.strip() for name in header.decode(errors="replace").split(",")]
+    is_plain = header.isascii() and not set(header) & set(b"[;\t")
+    if not (places and is_plain and 1 < len(set(columns) - {""}) == len(columns)):
         return None
     return Scanned(PlainRows(path, columns, *np.array(places).T), comments)

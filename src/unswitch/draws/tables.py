@@ -43,7 +43,8 @@ class Parsed:
 def _names(layout: Layout, name: str) -> list[str]:
     """The columns' names, with "" for those that have none."""
     if layout.names is None:
-        return [f"column{i + 1}" for i in range(layout.width)]
+        used = layout.width - (not any(row[-1] for row in layout.sample))
+        return [f"column{i + 1}" if i < used else "" for i in range(layout.width)]
     names = [
         _tidy(n[1:] if n[:1] == "'" and n[1:].startswith(FORMULA_STARTS) else n)
         for n in layout.names
@@ -149,6 +150,12 @@ def parse_lines(
     kept = _named_columns(frame, names, name)
     table = frame[kept].set_axis([names[position] for position in kept], axis=1)
     table.attrs["decimal"] = mark
+    if (
+        layout.width == 1
+        and table.dtypes.iloc[0].kind not in "fiu"
+        and len(rows) > len(layout.rows)
+    ):
+        warnings.warn(f"{name}: empty lines are read as missing answers.", UnswitchWarning, 2)
     if skipped := sorted(skipped + [Record(line, lines[line - first_line]) for line in totals]):
         shown = listing((f"line {line} ({text[:40]!r})" for line, text in skipped), 4)
         warnings.warn(f"{name}: skipped {shown}, as no part of the table.", UnswitchWarning, 2)
