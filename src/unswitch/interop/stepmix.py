@@ -48,9 +48,12 @@ class LatentClasses(Adapter):
                 for name, value in values.items()
                 if _by_class(emission, name, value) and name != "precisions_cholesky"
             }
-            if "covariances" in values:
+            if "max_n_outcomes" in values:
+                pis = values["pis"]
+                found[prefix + "probability"] = pis.reshape(len(pis), -1, values["max_n_outcomes"])
+            if "means" in values:
                 found[prefix + "covariance"] = full_covariances(
-                    values["covariances"],
+                    values.get("covariances", np.ones_like(values["means"])),
                     getattr(emission, "covariance_type", "diag"),
                     *values["means"].shape,
                 )
