@@ -118,3 +118,45 @@ def test_a_changed_design_is_not_mixed_with_old_results(tmp_path):
     for change, name in (({"n": 101}, "n"), ({"rng": 1}, "seed"), ({"fitter": np.mean}, "fitter")):
         with pytest.raises(us.InputError, match=f"different {name}"):
             us.study(TRUTH, **{"n": 100, "replicates": 20, "checkpoints": tmp_path} | change)
+
+
+SHIFT = [0.0]
+
+
+def shifted(y, k, rng):
+    return TRUTH.parameters | {"mean": TRUTH.mean + y.mean() * SHIFT[0]}
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_a_fitter_whose_setting_has_changed_is_refused(tmp_path, monkeypatch):
+    options = {"fitter": shifted, "checkpoints": tmp_path}
+    first, stored = us.study(TRUTH, 50, 12, **options), contents(tmp_path)
+    assert same(us.study(TRUTH, 50, 12, **options), first)
+    monkeypatch.setitem(globals(), "SHIFT", [1e-5])
+    with pytest.raises(us.InputError, match="different fitter"):
+        us.study(TRUTH, 50, 12, **options)
+    assert contents(tmp_path) == stored
+
+
+def test_checkpoints_of_an_earlier_format_are_refused_and_kept(tmp_path):
+    us.study(TRUTH, 50, 3, checkpoints=tmp_path)
+    record = tmp_path / "design.json"
+    record.write_text(record.read_text().replace('"format": 2', '"format": 1'))
+    stored = contents(tmp_path)
+    with pytest.raises(us.InputError, match="numbers differ"):
+        us.study(TRUTH, 50, 3, checkpoints=tmp_path)
+    assert contents(tmp_path) == stored
+
+
+def test_a_failed_run_does_not_block_the_corrected_one(tmp_path):
+    folder = tmp_path / "kept"
+    with pytest.raises(us.InputError, match="loss must"):
+        us.study(TRUTH, 50, 3, loss=np.subtract, checkpoints=folder)
+    with pytest.raises(us.InputError, match="simulator returned"):
+        us.study(lambda n, rng: rng.random(40), [40, 50], 2, k=1, checkpoints=folder)
+    assert "3 failed" in repr(us.study(TRUTH, 50, 3, fitter=np.sum, checkpoints=folder))
+    assert not folder.exists()
+    assert not us.study(TRUTH, 60, 3, fitter=shifted, checkpoints=folder).counts()["failed"].item()

@@ -216,8 +216,9 @@ def test_the_bootstrap_agrees_with_the_information(name, kind):
 
 
 def test_an_ambiguous_bootstrap_says_so():
-    counts, _ = us.Mixture("poisson", weight=[0.5, 0.5], rate=[4, 6]).simulate(80, rng=1)
-    found = us.bootstrap(us.fit(counts, 2, "poisson", rng=0), 300, rng=0)
+    truth = us.Mixture("poisson", weight=[0.5, 0.5], rate=[4, 6])
+    counts, _ = truth.simulate(80, rng=1)
+    found = us.bootstrap(us.fit(counts, 2, "poisson", initial=truth), 300, rng=0)
     assert found.ambiguous > 0.05 and "hard to tell apart" in repr(found)
 
 

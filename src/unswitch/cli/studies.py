@@ -1,7 +1,6 @@
 """`unswitch study` and `bootstrap`."""
 
 import contextlib
-import shutil
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -47,27 +46,25 @@ def study(
         ),
     ] = None,
     scheduler: a.Scheduler = None,
+    encoding: a.Encoding = None,
     seed: a.Seed = None,
     as_json: a.Json = False,
     report: a.Report = None,
+    overwrite: a.Overwrite = False,
 ) -> None:
     """Run a simulation study. Run it again to resume after an interruption."""
     output = output and (output if output.suffix else output.with_suffix(".nc"))
-    with command("study", [design], as_json, report, output) as run:
-        from unswitch.core.files import check_output
-        from unswitch.studies.checkpoints import stored_seed
+    with command(
+        "study", [design], as_json, report, output, overwrite=overwrite, suffixes=(".nc", ".csv")
+    ) as run:
+        from unswitch.studies.checkpoints import discard, stored_seed
         from unswitch.studies.design import read_design
 
-        arguments = read_design(design)
-        run.protect(inputs := [design, arguments.get("x")])
-        paths = (
-            [
-                check_output(output.with_suffix(suffix), filter(None, inputs))
-                for suffix in (".nc", ".csv")
-            ]
-            if output
-            else []
-        )
+        arguments = read_design(design, encoding)
+        paths = [output] if output else []
+        if output:  # the file of the other kind goes beside it
+            paths.append(output.with_suffix(".csv" if output.suffix.lower() == ".nc" else ".nc"))
+        run.protect([design, arguments.get("x")], more_outputs=paths)
         folder = checkpoints or Path(f"{output or design}.checkpoints")
         seed = next(
             (s for s in (seed, arguments.pop("rng"), stored_seed(folder)) if s is not None), None
@@ -82,7 +79,7 @@ def study(
                 say(f"Wrote {path}.")
         run.show(result)
         if checkpoints is None:
-            shutil.rmtree(folder)
+            discard(folder)
 
 
 def bootstrap(
@@ -92,9 +89,10 @@ def bootstrap(
         Path | None,
         Option("--output", "-o", help="Write every replicate as .nc, or the summary as .csv."),
     ] = None,
-    family: a.Family = "normal",
+    family: a.Family = None,
     columns: a.Columns = None,
     x: a.Covariates = None,
+    weights: a.Weights = None,
     shared_variance: a.SharedVariance = False,
     covariance: a.Covariance = None,
     replicates: int = 1000,
@@ -103,19 +101,21 @@ def bootstrap(
     level: Annotated[float, Option(help="The intervals' level.")] = 0.95,
     scheduler: a.Scheduler = None,
     decimal: a.Decimal = None,
+    encoding: a.Encoding = None,
     seed: a.Seed = None,
     as_json: a.Json = False,
     report: a.Report = None,
+    overwrite: a.Overwrite = False,
 ) -> None:
     """Fit a mixture, and bootstrap it with risk-based labels."""
-    with command("bootstrap", [data], as_json, report, output) as run:
+    with command("bootstrap", [data], as_json, report, output, overwrite=overwrite) as run:
         rng = run.seed(seed)
         fitted = unswitch.fit(
             data,
             k,
             a.family_of(family, shared_variance, covariance),
             rng=rng,
-            **a.reading(columns, x, decimal),
+            **a.reading(columns, x, decimal, encoding, weights),
         )
         with _executor(scheduler) as executor:
             result = unswitch.bootstrap(

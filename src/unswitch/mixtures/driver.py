@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from unswitch.core.errors import Array
 from unswitch.mixtures import ridges
 from unswitch.mixtures.em import MAX_STEPS, TOLERANCE, climb
 from unswitch.mixtures.information import MAX_PARAMETERS
-from unswitch.mixtures.maxima import SAME_HEIGHT, Climbs
+from unswitch.mixtures.maxima import Climbs
 from unswitch.mixtures.model import Model
 from unswitch.mixtures.passes import Data
 
 # Steps of EM between attempts on a ridge. On few rows EM's steps are far cheaper than the ridge's.
 _STRETCH_ON_MANY_ROWS, _STRETCH = 60, 2000
-_FINALISTS, MARGIN = 8, 10.0  # so many loose maxima, so near the best, may yet overtake it
+_FINALISTS = 8
 _BRISK = 15  # EM that converges in fewer steps met no ridge
 
 
@@ -75,32 +73,10 @@ def finish(
     return best
 
 
-def estimate(
-    model: Model,
-    searched: Mapping[int, Climbs],
-    k: int,
-    tolerance: float = TOLERANCE,
-    max_steps: int = MAX_STEPS,
-    margin: float = MARGIN,
-) -> Climbs:
-    """The best maximum with k components, from the loose ones of a search over k and fewer.
-
-    It is never below the best with one component less. If no sound maximum is as high as that,
-    that mixture is returned with a component repeated, and is not sound.
-    """
-    found, smaller = searched[k], searched.get(k - 1)
-    if smaller is not None and smaller.sound.any():
-        floor = smaller.log_likelihood[smaller.best()[0]] - SAME_HEIGHT
-        found = found._replace(sound=found.sound & (found.log_likelihood > floor))
-    if smaller is None or found.sound.any():
-        found = found.pick(found.distinct())
-        found = found.pick(found.sound) if found.sound.any() else found
-        most = _FINALISTS if model.distinct.rows <= ridges.MANY_ROWS else 2
-        finalists = np.clip(np.sum(found.height >= found.height[0] - margin), 1, most)
-        ends = finish(model, model.distinct, found.pick(None), finalists, tolerance, max_steps)
-        if smaller is None or ends.sound[0]:
-            return ends.pick(0)
-    end = estimate(model, searched, k - 1, tolerance, max_steps, margin)
-    heaviest = np.argmax(end.theta[:, 0])
-    end.theta[heaviest, 0] /= 2
-    return end._replace(theta=np.vstack([end.theta, end.theta[heaviest]]), sound=np.array(False))
+def summit(model: Model, found: Climbs, tolerance: float, max_steps: int, margin: float) -> Climbs:
+    """The best of a search's loose maxima on all the data. Those within `margin` may overtake."""
+    found = found.pick(found.distinct())
+    found = found.pick(found.sound) if found.sound.any() else found
+    most = _FINALISTS if model.distinct.rows <= ridges.MANY_ROWS else 2
+    finalists = max(min(int(np.sum(found.height >= found.height[0] - margin)), most), 1)
+    return finish(model, model.distinct, found.pick(None), finalists, tolerance, max_steps).pick(0)

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
 
 from unswitch.core import threads
 from unswitch.core.errors import InputError, Seed, generator, listing, whole_number
-from unswitch.mixtures.driver import MARGIN, converge, estimate
+from unswitch.mixtures import moves
+from unswitch.mixtures.driver import converge, summit
 from unswitch.mixtures.em import MAX_STEPS, TOLERANCE
 from unswitch.mixtures.family import Family
 from unswitch.mixtures.fitted import Fit, kind_of_information
@@ -19,6 +23,44 @@ from unswitch.mixtures.search import Search, crowded, default_starts, searched_r
 __all__ = ["Fit", "default_starts", "fit"]
 
 _ROUNDS, _PATIENCE = 24, 3  # of moves among the maxima, in all and without a gain
+_MARGIN = 10.0  # in log likelihood: a loose maximum this near the best may yet overtake it
+_ROUNDING = 1e-6  # in log likelihood an observation, between climbs to the same height
+_RESCUES = 12  # splits of a smaller mixture, for a search that found nothing above it
+
+
+class Finish(NamedTuple):
+    """How a search's loose maxima are converged: the last arguments of `summit`."""
+
+    tolerance: float
+    max_steps: int
+    margin: float
+
+
+def best_maximum(
+    model: Model, search: Search, k: int, finish: Finish, smaller: Climbs | None = None
+) -> Climbs:
+    """The estimate with k components, which is never below the `smaller` one with k − 1.
+
+    If no sound maximum is as high, it is the smaller mixture with a component repeated, and is
+    itself not sound.
+    """
+    end = summit(model, search.found[k], *finish)
+    if smaller is None:
+        if k - 1 not in search.found or (
+            end.sound and search.best(k).log_likelihood > search.best(k - 1).log_likelihood
+        ):
+            return end
+        smaller = best_maximum(model, search, k - 1, finish)
+    floor = smaller.log_likelihood - _ROUNDING * model.n
+    if smaller.sound and not (end.sound and end.log_likelihood >= floor):
+        rescue = Search(search.model, search.rng, finish.max_steps)
+        rescue.climb(rescue.moved(moves.split, np.repeat(smaller.theta[None], _RESCUES, axis=0)))
+        end = summit(model, rescue.found[k], *finish)
+    if end.sound and end.log_likelihood >= floor:
+        return end
+    theta, heaviest = smaller.theta.copy(), np.argmax(smaller.theta[:, 0])
+    theta[heaviest, 0] /= 2
+    return smaller._replace(theta=np.vstack([theta, theta[heaviest]]), sound=np.array(False))
 
 
 def _from_initial(
@@ -128,6 +170,6 @@ def fit(
     starts = default_starts(model, k) if starts is None else whole_number("starts", starts)
     search = Search(searched_rows(model, k, source), source, max_steps)
     search.thoroughly(k, starts, _ROUNDS * (starts > 1), _PATIENCE)
-    margin = 0.0 if crowded(model, k) else MARGIN
-    end = estimate(model, search.found, k, tolerance, max_steps, margin)
+    margin = 0.0 if crowded(model, k) else _MARGIN
+    end = best_maximum(model, search, k, Finish(tolerance, max_steps, margin))
     return Fit.at(model, end, search.found[k], information)

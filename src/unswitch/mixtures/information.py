@@ -19,6 +19,7 @@ MAX_PARAMETERS = 2000
 SINGULAR = 1e-7  # the least share of the complete-data information that a direction must keep
 _CURVED = 1e-3  # the same, for a direction along which every observation's score is zero
 _EDGE = 0.01  # an estimate is on the boundary when it expects fewer events than this
+_ROUGH_NODES = 2048  # for a component, or at least four for each of its parameters
 _PINNED = 1e7  # the information an observation that holds such an estimate fixed
 
 
@@ -100,10 +101,13 @@ def observed_information(model: Model, theta: Array, sums: Scores) -> Array:
     return observed
 
 
-def expected_scores(model: Model, theta: Array, edge: Array | None = None) -> Scores:
+def expected_scores(
+    model: Model, theta: Array, edge: Array | None = None, *, rough: bool = False
+) -> Scores:
     """The sums for one observation under theta (K, 1 + D) itself, with a first axis of one.
 
     `outer` is the information J, `missing` is J_aug − J. Covariates are those of the model's data.
+    Where the expectation is a simulation, a `rough` one uses only the first of it.
     """
     check_size(model, len(theta))
     if edge is None and np.any(on_boundary(model, theta, 1.0) & (theta == 0)):
@@ -114,6 +118,9 @@ def expected_scores(model: Model, theta: Array, edge: Array | None = None) -> Sc
     total = None
     for row in model.outward(theta):
         y, x, weights = model.family.nodes(row[1:], model.observations.x)
+        if rough and x is None and np.ptp(weights) == 0:
+            y = y[: max(_ROUGH_NODES, 1 << (4 * len(row)).bit_length())]
+            weights = np.full(len(y), 1 / len(y))
         part = scores(
             model, model.data_from(model.features(y, x), row[0] * weights), theta[None], edge
         )

@@ -39,6 +39,11 @@ class Data(NamedTuple):
     constants: Array
     rows: int
 
+    def statistics(self) -> Array:
+        """T(y) for every row, as (..., P, rows). The kernels never hold this whole."""
+        features = self.features[..., : self.rows]
+        return np.asarray(features[..., self.pairs[:, 0], :] * features[..., self.pairs[:, 1], :])
+
     def stacked(self) -> Data:
         """Several samples may share one `Data`. Here features and counts have that first axis."""
         features = self.features.reshape(-1, *self.features.shape[-2:])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,9 +21,11 @@ from unswitch.core.errors import (
 )
 from unswitch.core.result import Result
 from unswitch.mixtures.data import Observations, observe
-from unswitch.mixtures.driver import estimate
+from unswitch.mixtures.em import MAX_STEPS
+from unswitch.mixtures.estimation import Finish, best_maximum
 from unswitch.mixtures.family import Family
 from unswitch.mixtures.fitted import Fit
+from unswitch.mixtures.maxima import Climbs
 from unswitch.mixtures.model import Model, Table, as_family
 from unswitch.mixtures.search import forms_of, searched_rows
 from unswitch.mixtures.sweep import Sweep
@@ -32,8 +33,7 @@ from unswitch.mixtures.sweep import Sweep
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_TOLERANCE = 1e-8
-_MARGIN = 0.5  # in log likelihood: only loose maxima this near the best are converged too
+_FINISH = Finish(tolerance=1e-7, max_steps=MAX_STEPS, margin=0.5)
 _CLOSE = 2.0  # a difference in BIC that is not worth mention (Kass and Raftery, 1995)
 
 
@@ -199,11 +199,15 @@ def fit_table(
     sweep.down()
     sweep.settle(first.n, ks)
 
-    def fitted(cell: tuple[str, int]) -> Fit:
-        model, found = models[cell[0]], sweep.searches[cell[0]].found
-        end = estimate(model, found, cell[1], _TOLERANCE, margin=_MARGIN)
-        return Fit.at(model, end, found[cell[1]])
+    def fitted(form: str) -> dict[tuple[str, int] | int, Fit]:
+        model, search = models[form], sweep.searches[form]
+        ends: dict[int, Climbs] = {}
+        for own in ks:
+            ends[own] = best_maximum(model, search, own, _FINISH, ends.get(own - 1))
+        return {
+            (form, own) if form else own: Fit.at(model, end, search.found[own])
+            for own, end in ends.items()
+        }
 
-    cells = list(itertools.product(models, ks))
-    fits = zip(cells, threads.run(fitted, cells), strict=True)
-    return FitTable({cell if cell[0] else cell[1]: fit for cell, fit in fits})
+    parts = threads.run(fitted, list(models)[::-1])  # the slowest form first
+    return FitTable({key: fit for part in parts[::-1] for key, fit in part.items()})

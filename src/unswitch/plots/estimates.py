@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
@@ -141,4 +142,17 @@ def histograms(panels: Mapping[str, Array], marks: Mapping[str, Array]) -> Figur
             axis.axvline(marks[name][k], color=colour(k), linewidth=0.8)
         axis.set(xlabel=name, yticks=[])
     legend(figure, range(values.shape[1]))
+    return figure
+
+
+@styled
+def scores_by_cell(table: pd.DataFrame) -> Figure:
+    """A panel for each score that has values, with two standard errors for each row."""
+    names = [name for name in table.columns[::2] if table[name].notna().any()] or ["k"]
+    figure, axes = canvas(1, len(names), (3, 1.2 + 0.3 * len(table)))
+    labels = [", ".join(map(str, np.atleast_1d(key))) for key in table.index]
+    rows = np.arange(len(table))[::-1]
+    for axis, name in zip(axes[0], names, strict=True):
+        axis.errorbar(table[name], rows, xerr=2 * table[f"{name}_mcse"], fmt="o", color=colour(0))
+        axis.set(xlabel=name, yticks=rows, yticklabels=labels if axis is axes[0, 0] else [])
     return figure

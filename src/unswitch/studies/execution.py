@@ -3,33 +3,51 @@
 from __future__ import annotations
 
 import itertools
+import threading
 from collections.abc import Callable, Sequence
 from concurrent import futures
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from unswitch.core import threads
 from unswitch.core.errors import InputError, Seed, generator, gigabytes_limit
 from unswitch.core.progress import progress_bar
-from unswitch.studies.checkpoints import Checkpoints
-from unswitch.studies.replicates import Cell, Replicates, run_chunk
+from unswitch.studies.checkpoints import Checkpoints, Chunk, discard
 
 _IN_FLIGHT = 256
+_REFITTED = 8  # stored replicates of each cell that must come out the same again
+
+
+class Job(Protocol):
+    """One cell of a design."""
+
+    @property
+    def chunk(self) -> int:
+        """The replicates in a chunk."""
+
+    @property
+    def replicate_bytes(self) -> int: ...
+
+    def run(self, seed: tuple[int, ...], count: int, first: int | None = None) -> Chunk:
+        """A chunk of `count` replicates. It may stop after the `first`."""
+
+
+class Client(Protocol):
+    """A Dask client."""
+
+    def get_executor(self, *, pure: bool) -> futures.Executor: ...
+
+
+Executor = futures.Executor | Client
 
 
 class Task(NamedTuple):
     cell: int
     chunk: int
     rows: slice
-
-
-class Outcomes(NamedTuple):
-    """A cell's replicates, and the error of each that failed."""
-
-    cell: Cell
-    replicates: Replicates
-    messages: dict[int, str]
+    seed: tuple[int, ...]
+    first: int | None = None
 
 
 def whole_seed(rng: Seed) -> int:
@@ -38,89 +56,120 @@ def whole_seed(rng: Seed) -> int:
     return int(rng) if isinstance(rng, int | np.integer) else drawn
 
 
-def _blank(cell: Cell, count: int) -> Replicates:
-    rows, labels = (count, *cell.truth.rows.shape), (count, len(cell.schemes), cell.truth.k)
-    return Replicates(
-        estimate=np.empty(rows),
-        error=np.empty(rows),
-        complete=np.empty(rows),
-        labels=np.empty(labels, np.int8),
-        complete_labels=np.empty(labels, np.int8),
-        margin=np.empty(count),
-        alpha=np.empty(count),
-        flags=np.empty(count, np.int8),
-    )
+def _run(job: Job, task: Task) -> Chunk:
+    return job.run(task.seed, task.rows.stop - task.rows.start, task.first)
 
 
-def _on_executor(
-    executor: Any,
+def _run_all(
+    jobs: Sequence[Job],
     tasks: Sequence[Task],
-    arguments: Callable[[Task], Any],
-    finish: Callable[..., None],
+    executor: Executor | None,
+    finish: Callable[[Task, Chunk], None],
 ) -> None:
-    if hasattr(executor, "get_executor"):  # a Dask client
-        executor = executor.get_executor(pure=False)
+    if executor is None:
+        threads.run(lambda task: finish(task, _run(jobs[task.cell], task)), tasks)
+        return
+    pool = executor.get_executor(pure=False) if hasattr(executor, "get_executor") else executor
     waiting = iter(tasks)
-    pending: dict[Any, Task] = {}
+    pending: dict[futures.Future[Chunk], Task] = {}
     try:
         while True:
             for task in itertools.islice(waiting, _IN_FLIGHT - len(pending)):
-                pending[executor.submit(run_chunk, *arguments(task))] = task
+                pending[pool.submit(_run, jobs[task.cell], task)] = task
             if not pending:
                 return
-            for future in futures.wait(
-                pending, timeout=0.2, return_when=futures.FIRST_COMPLETED
-            ).done:
-                finish(pending.pop(future), *future.result())
+            for future in futures.wait(pending, 0.2, futures.FIRST_COMPLETED).done:
+                finish(pending.pop(future), future.result())
     finally:
         for future in pending:
             future.cancel()
 
 
+def _resume(
+    jobs: Sequence[Job],
+    tasks: Sequence[Task],
+    executor: Executor | None,
+    checkpoints: Checkpoints,
+    keep: Callable[[Task, Chunk], None],
+) -> list[Task]:
+    """`keep` the stored chunks, and return the tasks that are left.
+
+    A function's settings can lie anywhere, so the only test of whether it is the same is to run it.
+    """
+    left = []
+    probes: dict[int, tuple[Task, Chunk]] = {}
+    for task in tasks:
+        if (stored := checkpoints.load(task.cell, task.chunk)) is None:
+            left.append(task)
+        else:
+            probes.setdefault(task.cell, (task._replace(first=_REFITTED), stored))
+            keep(task, stored)
+
+    def compare(task: Task, again: Chunk) -> None:
+        if not probes[task.cell][1].begins_with(again):
+            raise checkpoints.refusal(
+                "a different fitter, loss or simulator: stored replicates came out differently "
+                "when run again. (So they do if a function takes randomness from outside its rng.)"
+            )
+
+    _run_all(jobs, [task for task, _ in probes.values()], executor, compare)
+    return left
+
+
 def run_cells(
-    cells: Sequence[Cell],
+    jobs: Sequence[Job],
     replicates: int,
-    seed: int,
-    executor: Any,
+    seeds: Sequence[tuple[int, ...]],
+    executor: Executor | None,
     checkpoints: Checkpoints | None,
     progress: bool | None,
-) -> list[Outcomes]:
-    """Each chunk has a seed of its own, so the results do not depend on where or when it runs."""
+) -> list[Chunk]:
+    """All replicates of each cell, as one chunk.
+
+    A chunk's seed is its cell's and its number, so the results do not depend on where or when it
+    runs, and cells with one seed get the same data.
+    """
     if executor is not None and not hasattr(executor, "submit"):
         raise InputError(
             f"executor must be a concurrent.futures executor or a Dask client, not {executor!r}."
         )
-    size = sum(8 * (3 + len(cell.schemes)) * cell.truth.rows.size for cell in cells) * replicates
+    size = replicates * sum(job.replicate_bytes for job in jobs)
     gigabytes_limit("The estimates", size, "Use fewer replicates or schemes.")
-    outcomes = [Outcomes(cell, _blank(cell, replicates), {}) for cell in cells]
+    tasks = [
+        Task(cell, chunk, rows, (*seeds[cell], chunk))
+        for cell, job in enumerate(jobs)
+        for chunk, rows in enumerate(threads.spans(replicates, job.chunk))
+    ]
+    wholes, lock = [Chunk({}, {}) for _ in jobs], threading.Lock()
+    unstored: list[Task] = []
 
-    with progress_bar("Replicates", len(cells) * replicates, progress) as advance:
+    with progress_bar("Replicates", len(jobs) * replicates, progress) as advance:
 
-        def keep(task: Task, done: Replicates, messages: dict[int, str]) -> None:
-            for whole, part in zip(outcomes[task.cell].replicates, done, strict=True):
-                whole[task.rows] = part
-            outcomes[task.cell].messages.update(
-                {task.rows.start + r: text for r, text in messages.items()}
-            )
-            advance(len(done.flags))
+        def keep(task: Task, done: Chunk) -> None:
+            arrays, messages = wholes[task.cell]
+            with lock:
+                for name, part in done.arrays.items():
+                    if name not in arrays:
+                        arrays[name] = np.empty((replicates, *part.shape[1:]), part.dtype)
+                    arrays[name][task.rows] = part
+                messages.update({task.rows.start + r: text for r, text in done.messages.items()})
+            advance(task.rows.stop - task.rows.start)
 
-        def finish(task: Task, done: Replicates, messages: dict[int, str]) -> None:
+        def finish(task: Task, done: Chunk) -> None:
             if checkpoints is not None:
-                checkpoints.store(task.cell, task.chunk, done, messages)
-            keep(task, done, messages)
+                unstored.append(task)
+                checkpoints.store(task.cell, task.chunk, done)
+                unstored.remove(task)
+            keep(task, done)
 
-        def arguments(task: Task) -> tuple[Cell, tuple[int, ...], int]:
-            return cells[task.cell], (seed, task.cell, task.chunk), task.rows.stop - task.rows.start
-
-        tasks = []
-        for c, cell in enumerate(cells):
-            for chunk, span in enumerate(threads.spans(replicates, cell.chunk)):
-                if checkpoints is not None and (stored := checkpoints.load(c, chunk)):
-                    keep(Task(c, chunk, span), *stored)
-                else:
-                    tasks.append(Task(c, chunk, span))
-        if executor is None:
-            threads.run(lambda task: finish(task, *run_chunk(*arguments(task))), tasks)
-        else:
-            _on_executor(executor, tasks, arguments, finish)
-    return outcomes
+        if checkpoints is not None and checkpoints.resumed:
+            tasks = _resume(jobs, tasks, executor, checkpoints, keep)
+        try:
+            _run_all(jobs, tasks, executor, finish)
+        except InputError:
+            # A design that was refused part-way must change, so its checkpoints are of no use.
+            # They are kept if it was only the disk that failed.
+            if checkpoints and checkpoints.recorded and not (checkpoints.resumed or unstored):
+                discard(checkpoints.folder)
+            raise
+    return wholes

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import itertools
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,21 +13,9 @@ from scipy.special import chdtr, ndtri
 from unswitch.core import threads
 from unswitch.core.errors import Array
 from unswitch.permutations.algebra import permute
-from unswitch.studies.execution import Outcomes
-from unswitch.studies.replicates import AMBIGUOUS, FAILED, FLAGS
-
-
-def mean_and_error(values: Array) -> tuple[Array, Array]:
-    """Over the first axis, leaving out NaN."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)  # no values give NaN
-        return np.nanmean(values, axis=0), np.nanstd(values, axis=0, ddof=1) / np.sqrt(
-            np.sum(~np.isnan(values), axis=0)
-        )
-
-
-def _pair(name: str, values: Array) -> dict[str, Any]:
-    return dict(zip((name, f"{name}_mcse"), mean_and_error(values), strict=True))
+from unswitch.studies.fitters import AMBIGUOUS, FAILED, OTHER
+from unswitch.studies.label_free import mean_and_error, with_error
+from unswitch.studies.replicates import Outcomes
 
 
 def labelled(outcomes: Outcomes, scheme: int, field: str = "estimate") -> Array:
@@ -52,7 +39,7 @@ def _by_entry(
 
         def values(field: str, s: int = s, k: int = k, slot: int = slot) -> Array:
             labels = done.complete_labels if field == "complete" else done.labels
-            return np.asarray(getattr(done, field)[every, labels[:, s, k], slot])
+            return np.asarray(getattr(done, field)[every, ..., labels[:, s, k], slot])
 
         rows[scheme, label] = measure(s, values, (k, slot))
     return pd.DataFrame(
@@ -78,19 +65,24 @@ def errors(outcomes: Outcomes, level: float, kept: Array) -> pd.DataFrame:
         truth = cell.truth.rows[place]
         complete = outcomes.replicates.complete[(kept, *place)]
         miss, reported = values("estimate")[kept] - truth, values("error")[kept]
-        covered = np.where(np.isnan(reported), np.nan, np.abs(miss) <= reach * reported)
+        ends = (miss + np.multiply.outer([-reach, reach], reported)).T
+        if (own := values("limits")[kept] - truth).size:  # the estimator's own intervals
+            ends = np.where(np.isnan(own), ends, own)
+        width = ends[:, 1] - ends[:, 0]
+        covered = np.where(np.isnan(width), np.nan, (ends[:, 0] <= 0) & (ends[:, 1] >= 0))
         optimism = (complete - truth) ** 2 - (values("complete")[kept] - truth) ** 2
         return {
             "truth": truth,
-            **_pair("bias", miss),
+            **with_error("bias", miss),
             **_spread(miss),
-            **_pair("mse", miss**2),
-            **_pair("mean_se", reported),
-            **_pair("coverage", covered),
+            **with_error("mse", miss**2),
+            **with_error("mean_se", reported),
+            **with_error("coverage", covered),
+            **with_error("width", width),
             "asymptotic_sd": cell.labeller.asymptotic[0][place],
             "complete_asymptotic_sd": cell.labeller.asymptotic[1][place],
             "complete_sd": _spread(complete)["sd"],
-            **_pair("optimism", optimism),
+            **with_error("optimism", optimism),
         }
 
     return _by_entry(outcomes, measure)
@@ -137,11 +129,11 @@ def risks(outcomes: Outcomes) -> pd.DataFrame:
             initial=0
         ) + 0.5 / max(len(levels), 1)
         rows[scheme] = {
-            **_pair("loss", losses),
+            **with_error("loss", losses),
             "chi2_mean": freedom,
             "above_chi2_95": mean_and_error(1.0 * (levels > 0.95))[0],
             "chi2_distance": distance,
-            **_pair(
+            **with_error(
                 "optimism", honest - _squares(outcomes, done.complete, done.complete_labels[:, s])
             ),
         }
@@ -151,66 +143,23 @@ def risks(outcomes: Outcomes) -> pd.DataFrame:
 def agreement(outcomes: Outcomes) -> pd.DataFrame:
     """The share of fitted replicates that each pair of schemes labels alike."""
     schemes = outcomes.cell.schemes
-    labels = outcomes.replicates.labels[outcomes.replicates.flags & FAILED == 0]
+    labels = outcomes.replicates.labels[outcomes.replicates.flags & (FAILED | OTHER) == 0]
     shares = [
         mean_and_error(1.0 * (labels == labels[:, [s]]).all(axis=2))[0] for s in range(len(schemes))
     ]
     return pd.DataFrame(shares, pd.Index(schemes, name="scheme"), schemes)
 
 
-def _wasserstein(values: Array, weights: Array, true_values: Array, true_weights: Array) -> Array:
-    """The area between two mixing distributions on a line, for each replicate."""
-    points = np.hstack([values, np.broadcast_to(true_values, values.shape)])
-    masses = np.hstack([weights, np.broadcast_to(-true_weights, values.shape)])
-    order = np.argsort(points, axis=1)
-    gaps = np.cumsum(np.take_along_axis(masses, order, 1), axis=1)[:, :-1]
-    return np.asarray(
-        np.sum(np.abs(gaps) * np.diff(np.take_along_axis(points, order, 1), axis=1), axis=1)
-    )
-
-
-def _moments(values: Array, weights: Array) -> Iterator[Array]:
-    yield (mean := np.sum(weights * values, axis=-1))
-    yield np.sum(weights * (values - mean[..., None]) ** 2, axis=-1)
-
-
-def label_free(outcomes: Outcomes) -> pd.DataFrame:
-    """Errors in each parameter's mixing distribution.
-
-    They are the Wasserstein distance, and the squared errors of its mean and variance.
-    """
-    truth, estimate, rows = outcomes.cell.truth, outcomes.replicates.estimate, {}
-    for label, _, slot in truth.layout.entries(1)[1:]:
-        found = (estimate[..., slot], estimate[..., 0])
-        true = (truth.rows[:, slot], truth.rows[:, 0])
-        row = _pair("wasserstein", _wasserstein(*found, *true))
-        for name, ours, theirs in zip(
-            ("mean_mse", "variance_mse"), _moments(*found), _moments(*true), strict=True
-        ):
-            row |= _pair(name, (ours - theirs) ** 2)
-        if truth.layout.shared[slot]:  # its mixing distribution is one point
-            rows[label] = row | {"variance_mse": np.nan, "variance_mse_mcse": np.nan}
-        else:
-            rows[label.replace("[0", "[k", 1)] = row
-    return pd.DataFrame.from_dict(rows, orient="index", dtype=float).rename_axis("parameter")
-
-
-def counts(outcomes: Outcomes) -> pd.DataFrame:
-    """One row: troubled replicates by kind, the share of ambiguous matches, and the mean α(y)."""
-    done = outcomes.replicates
-    row = {"replicates": len(done.flags)} | {
-        name: int(np.sum(done.flags & flag > 0)) for name, flag in FLAGS.items()
-    }
-    if outcomes.cell.with_errors:
+def matches(outcomes: Outcomes) -> pd.DataFrame:
+    """One row: fits with no errors or of another model, ambiguous matches, and the mean α(y)."""
+    cell, done = outcomes
+    row: dict[str, float] = {}
+    if cell.with_scores:
+        row["other_model"] = int(np.sum(done.flags & OTHER > 0))
+    if cell.with_errors:
         row["without_se"] = int(np.isnan(done.error).all(axis=(1, 2)).sum())
-    shares = {
-        "ambiguous": float(
-            mean_and_error(np.where(done.flags & FAILED, np.nan, done.flags & AMBIGUOUS > 0))[0]
-        )
-    }
-    alpha = (
-        {name: float(v) for name, v in _pair("alpha", done.alpha).items()}
-        if outcomes.cell.alpha_draws
-        else {}
-    )
-    return pd.DataFrame([row | shares | alpha], pd.Index(["all"], name="fits"))
+    unclear = np.where(done.flags & (FAILED | OTHER), np.nan, done.flags & AMBIGUOUS > 0)
+    row["ambiguous"] = float(mean_and_error(unclear)[0])
+    if cell.alpha_draws:
+        row |= {name: float(value) for name, value in with_error("alpha", done.alpha).items()}
+    return pd.DataFrame([row], pd.Index(["all"], name="fits"))

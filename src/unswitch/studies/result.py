@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import json
-from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -13,57 +10,34 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from unswitch.core.errors import Array, InputError, listing
-from unswitch.core.files import PathLike, write_csv
-from unswitch.core.result import Result, plain
-from unswitch.studies import measures
-from unswitch.studies.execution import Outcomes
-from unswitch.studies.replicates import AMBIGUOUS, DEGENERATE, FLAGS, UNCONVERGED
+from unswitch.core.errors import Array, listing, unknown
+from unswitch.studies import label_free, measures
+from unswitch.studies.fitters import DEGENERATE, UNCONVERGED
+from unswitch.studies.repeated import LabelFreeStudy, Repeated
+from unswitch.studies.replicates import Cell, Outcomes, Replicates
 from unswitch.studies.schemes import SORTING
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_TROUBLE = {
-    "local_maximum": "at a lower maximum than the truth leads to (raise starts)",
-    "empty_component": "with an empty component",
-}
-
-FORMAT = 1
 _PANELS = 12
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Replicated(Result):
-    """Replicates under several schemes. `grid` holds "truth" and "n", where several were given."""
+class Replicated(Repeated):
+    """Replicates of known mixtures, labelled under several schemes."""
 
-    outcomes: list[Outcomes]
-    grid: dict[str, list[Any]]
+    cells: list[Cell]
     level: float
-    described: dict[str, Any]
+
+    @cached_property
+    def outcomes(self) -> list[Outcomes]:
+        pairs = zip(self.cells, self.done, strict=True)
+        return [Outcomes(cell, Replicates(**done.arrays)) for cell, done in pairs]
 
     @property
     def schemes(self) -> tuple[str, ...]:
-        return self.outcomes[0].cell.schemes
-
-    def _table(self, measure: Callable[[Outcomes], pd.DataFrame]) -> pd.DataFrame:
-        tables = [measure(outcomes) for outcomes in self.outcomes]
-        keys = pd.MultiIndex.from_product(list(self.grid.values())) if self.grid else None
-        return (
-            tables[0] if keys is None else pd.concat(tables, keys=list(keys), names=list(self.grid))
-        )
-
-    def _dataset(self, build: Callable[[Outcomes], xr.Dataset]) -> xr.Dataset:
-        parts = [build(outcomes) for outcomes in self.outcomes]
-        for dim, values in reversed(self.grid.items()):
-            groups = (
-                parts[start : start + len(values)] for start in range(0, len(parts), len(values))
-            )
-            parts = [
-                xr.concat(group, pd.Index(values, name=dim), data_vars="all", join="outer")
-                for group in groups
-            ]
-        return parts[0]
+        return self.cells[0].schemes
 
     def _parameters(self, field: str, *, by_scheme: bool = True) -> xr.Dataset:
         def build(outcomes: Outcomes) -> xr.Dataset:
@@ -84,7 +58,7 @@ class Replicated(Result):
                 coords,
             )
 
-        return self._dataset(build)
+        return self._dataset(map(build, self.outcomes))
 
     @cached_property
     def estimates(self) -> xr.Dataset:
@@ -104,67 +78,22 @@ class Replicated(Result):
         """θ*, the estimates when the allocations are known, as (replicate, component, ...)."""
         return self._parameters("complete", by_scheme=False)
 
-    @property
-    def replicates(self) -> xr.Dataset:
-        """For each replicate: what went wrong, the fitter's error, its match's margin, and α(y)."""
-
-        def build(outcomes: Outcomes) -> xr.Dataset:
-            done, errors = outcomes.replicates, np.full(len(outcomes.replicates.flags), "", object)
-            errors[list(outcomes.messages)] = list(outcomes.messages.values())
-            columns = {
-                name: done.flags & flag > 0
-                for name, flag in (FLAGS | {"ambiguous": AMBIGUOUS}).items()
-            } | {"error": errors, "margin": done.margin, "alpha": done.alpha}
-            return xr.Dataset({name: ("replicate", values) for name, values in columns.items()})
-
-        return self._dataset(build)
-
     def counts(self) -> pd.DataFrame:
         """Troubled fits, the share of ambiguous matches, and the mean of α(y)."""
-        table = self._table(measures.counts)
-        return table.droplevel("fits") if self.grid else table
+        return super().counts().join(self._table(map(measures.matches, self.outcomes)))
 
     def agreement(self) -> pd.DataFrame:
         """The share of replicates that each pair of schemes labels alike."""
-        return self._table(measures.agreement)
+        return self._table(map(measures.agreement, self.outcomes))
 
-    def _trouble(self) -> list[str]:
-        totals = self.counts().sum()
-        found = [
-            f"{int(totals[name])} {_TROUBLE.get(name, name)}" for name in FLAGS if totals[name]
-        ]
-        if not found:
-            return []
-        lines = [
-            f"Of {int(totals['replicates'])} replicates: {', '.join(found)}. None was redrawn, "
-            "and only failed fits are left out."
-        ]
-        errors = Counter(
-            text for outcomes in self.outcomes for _, text in sorted(outcomes.messages.items())
-        )
-        return lines + [f"{count} fits raised {text}" for text, count in errors.most_common(3)]
-
-    def settings(self) -> dict[str, Any]:
-        return self.described
-
-    def save(self, path: PathLike) -> None:
-        """Write the summary as CSV, or every replicate as netCDF."""
-        from unswitch.draws.writing import is_csv, write_netcdf
-
-        if is_csv(path):
-            write_csv(self.summary().rename(columns={"truth": "true_value"}).reset_index(), path)
-            return
-        groups = {
-            name: getattr(self, name)
-            for name in ("estimates", "standard_errors", "complete_data", "replicates")
-        }
-        root = xr.Dataset(attrs={"format": FORMAT, "settings": json.dumps(plain(self.described))})
-        write_netcdf(xr.DataTree.from_dict({"/": root, **groups}), path)
+    def _groups(self) -> dict[str, xr.Dataset]:
+        names = ("estimates", "standard_errors", "complete_data")
+        return {name: getattr(self, name) for name in names} | super()._groups()
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Study(Replicated):
-    """A simulation study."""
+class Study(Replicated, LabelFreeStudy):
+    """A simulation study of known mixtures: each estimator's errors under each labelling."""
 
     def summary(self, *, sound_only: bool = False) -> pd.DataFrame:
         """Each scheme's errors. `sound_only` leaves out degenerate and unconverged fits."""
@@ -176,23 +105,25 @@ class Study(Replicated):
                 (outcomes.replicates.flags & (DEGENERATE | UNCONVERGED) == 0) | (not sound_only),
             )
 
-        return self._table(measure)
+        return self._table(map(measure, self.outcomes))
 
     def risks(self) -> pd.DataFrame:
         """Each scheme's mean J-weighted loss n·SS, its distance from χ², and its optimism."""
-        return self._table(measures.risks)
+        return self._table(map(measures.risks, self.outcomes))
 
     def label_free(self) -> pd.DataFrame:
-        """Risks that need no labels."""
-        return self._table(measures.label_free)
+        """The errors in each parameter's mixing distribution, which need no labels or right K."""
+        return self._table(
+            label_free.mixing_table(cell.truth.layout, done.mixing) for cell, done in self.outcomes
+        )
 
     def statements(self) -> list[str]:
-        count = len(self.outcomes[0].replicates.flags)
-        cells = f" in each of {len(self.outcomes)} cells" * (len(self.outcomes) > 1)
-        lines = [
-            f"{count} replicates{cells}, labelled by {listing(self.schemes, 9)}.",
-            *self._trouble(),
-        ]
+        lines = [f"{self._size()}, labelled by {listing(self.schemes, 9)}.", *self._trouble()]
+        if others := int(self.replicates["other_model"].sum()):
+            lines.append(
+                f"{others} fits have another K than the truth, or other parameters. They count in "
+                "the label-free tables only."
+            )
         if informed := [name for name in self.schemes if name not in SORTING]:
             lines.append(
                 f"The labels of {listing(informed)} use the truth or the true allocations, so "
@@ -209,6 +140,7 @@ class Study(Replicated):
                 "mean_se_mcse",
                 "coverage",
                 "coverage_mcse",
+                "width",
                 "asymptotic_sd",
                 "complete_sd",
             ]
@@ -220,19 +152,24 @@ class Study(Replicated):
             "Risks": self.risks(),
             "Agreement": self.agreement(),
             "Label-free risks": self.label_free(),
+            **self._score_tables(),
             "Fits": self.counts(),
         }
 
-    def plot(self, truth: Any = None) -> Figure:
-        """The error by scheme and sample size, for the first truth or a named one."""
+    def plot(self, truth: str | int | None = None, estimator: str | None = None) -> Figure:
+        """The error by scheme and sample size, for the first truth and estimator or named ones."""
         from unswitch.plots.estimates import errors_by_scheme
 
-        names = self.grid.get("truth", [None])
-        sizes = len(self.grid.get("n", [0]))
-        if truth is not None and truth not in names:
-            raise InputError(f"There is no truth {truth!r}. Choose from: {listing(names)}.")
-        start = sizes * (0 if truth is None else names.index(truth))
-        chosen = sorted(self.outcomes[start : start + sizes], key=lambda outcomes: outcomes.cell.n)
+        cells = np.arange(len(self.cells)).reshape([len(values) for values in self.grid.values()])
+        for dim, name in (("truth", truth), ("estimator", estimator)):
+            if name is not None and name not in self.grid.get(dim, ()):
+                raise unknown(dim, name, self.grid.get(dim, ()))
+            if dim in self.grid:
+                position = 0 if name is None else self.grid[dim].index(name)
+                cells = cells.take([position], list(self.grid).index(dim))
+        chosen = sorted((self.outcomes[c] for c in cells.ravel()), key=lambda own: own.cell.n)
+        if self._scored and all(np.isnan(own.replicates.estimate).all() for own in chosen):
+            return LabelFreeStudy.plot(self)
         mixture = chosen[0].cell.truth
         entries = mixture.layout.entries(mixture.k)
         shown = np.arange(len(entries))[

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unswitch.core.errors import Array, InputError, real_array, unknown
 from unswitch.mixtures.information import expected_scores
 from unswitch.mixtures.mixture import dictionary_order
 from unswitch.mixtures.model import Model
+from unswitch.mixtures.passes import Data
 from unswitch.permutations.algebra import invert
 from unswitch.permutations.assignment import assign
 from unswitch.permutations.quadratic import Match, quadratic_match
@@ -39,8 +41,8 @@ def scheme_names(schemes: str | Iterable[str]) -> tuple[str, ...]:
 class Sample(NamedTuple):
     """What the schemes may know of each replicate."""
 
-    statistics: Callable[[], Array]  # T(y), (R, P, n)
-    z: Array  # the true allocations, (R, n)
+    data: Data
+    members: Array  # the true allocations, as the observations (R, K, rows) in each component
     complete: Array  # θ*, (R, K, 1 + D)
 
 
@@ -55,20 +57,30 @@ class Labeller:
     asymptotic: (
         Array  # the standard errors from J and from J_aug, (2, K, 1 + D), for n observations
     )
-    loss: Callable[[Array, Array], Any] | None
+    loss: Callable[[Array, Array], Array] | None
 
     @classmethod
     def of(
-        cls, model: Model, rows: Array, n: int, weight: Any = None, loss: Any = None
+        cls,
+        model: Model,
+        rows: Array,
+        n: int,
+        weight: ArrayLike | None = None,
+        loss: Callable[[Array, Array], Array] | None = None,
+        *,
+        rough: bool = False,
     ) -> Labeller:
-        """`weight` replaces J in the risk scheme, and is over the rows in the data's units."""
+        """`weight` replaces J in the risk scheme, and is over the rows in the data's units.
+
+        `rough` information is good enough to label by, but not to report.
+        """
         truth = model.inward(rows)
-        sums = expected_scores(model, truth)
+        sums = expected_scores(model, truth, rough=rough)
         _, basis = model.layout.tangent(len(rows))
         information, complete = sums.outer[0], sums.outer[0] + sums.missing[0]
 
         # In coordinates where J_aug is the identity, J is diagonal with shares between 0 and 1.
-        basis = basis / np.sqrt(np.einsum("ia,ij,ja->a", basis, complete, basis) + 1e-300)
+        basis = basis / np.sqrt(np.sum(basis * (complete @ basis), axis=0) + 1e-300)
         sizes, directions = np.linalg.eigh(basis.T @ complete @ basis)
         whitened = basis @ directions[:, sizes > 1e-12] / np.sqrt(sizes[sizes > 1e-12])
         shares, turn = np.linalg.eigh(whitened.T @ information @ whitened)
@@ -89,7 +101,7 @@ class Labeller:
             steps = model.outward_steps(np.eye(rows.size).reshape(-1, *rows.shape)).reshape(
                 rows.size, -1
             )
-            weights["risk"] = steps @ weight @ steps.T
+            weights["risk"] = steps @ np.asarray(weight) @ steps.T
         squares = model.outward_steps(axes.T.reshape(-1, *rows.shape)) ** 2
         inverse = np.where(shares.min() > 1e-10, 1 / np.maximum(shares, 1e-10), np.nan)
         asymptotic = np.sqrt(np.stack([np.tensordot(inverse, squares, 1), squares.sum(axis=0)]) / n)
@@ -107,7 +119,7 @@ class Labeller:
     def _sorted(self, scheme: str, rows: Array) -> Array:
         if scheme == "dictionary":
             return dictionary_order(self.model.layout, rows)
-        slot = 0 if scheme == "weight" else self.model.layout.entries(1)[1][2]
+        slot = 0 if scheme == "weight" else self.model.layout.shown()[1]
         return np.argsort(rows[..., slot], axis=-1, kind="stable")
 
     def label(self, scheme: str, theta: Array, sample: Sample) -> Array:
@@ -131,11 +143,10 @@ class Labeller:
             return quadratic_match(
                 theta, self.truth if scheme == "risk" else sample.complete, self.weights[scheme]
             ).permutations
-        logs = model.coefficients(theta) @ sample.statistics()
+        logs = model.coefficients(theta) @ sample.data.statistics()
         if (
             scheme == "allocation"
         ):  # the distance to the true allocations is linear in the probabilities
             logs = np.exp(logs - logs.max(axis=1, keepdims=True))
             logs /= logs.sum(axis=1, keepdims=True)
-        members = (sample.z[:, None] == np.arange(len(self.truth))[:, None]).astype(np.float64)
-        return assign(-members @ logs.swapaxes(1, 2))
+        return assign(-sample.members @ logs.swapaxes(1, 2))
