@@ -9,16 +9,18 @@ from scipy.special import logsumexp, softmax
 
 import unswitch as us
 from unswitch.families import Normal
-from unswitch.marginal import importance, interface, solver
-from unswitch.marginal.collapsed import collapsed_chains
+from unswitch.marginal import agreement, interface, solver
 from unswitch.marginal.estimate import Estimate
-from unswitch.marginal.exact import Exact
-from unswitch.marginal.importance import Dual
-from unswitch.marginal.ladder import Ladder
-from unswitch.marginal.particles import Sequential
+from unswitch.marginal.estimators import dual
+from unswitch.marginal.estimators.dual import Dual
+from unswitch.marginal.estimators.exact import Exact
+from unswitch.marginal.estimators.ladder import Ladder
+from unswitch.marginal.estimators.sequential import Sequential
 from unswitch.mixtures.family import log_allocation_prior
-from unswitch.mixtures.model import Model
 from unswitch.mixtures.passes import all_statistics
+from unswitch.mixtures.posterior import Posterior
+from unswitch.mixtures.search import explore
+from unswitch.samplers.gibbs import Moves, run_chains
 
 CASES = {case["data"][:-4]: case for case in json.loads((DATA / "evidence/cases.json").read_text())}
 
@@ -71,7 +73,7 @@ def test_the_default_reaches_the_reference(name, k):
 def test_each_independent_estimator_matches_a_sum_over_all_allocations(name):
     mixture, y, _, x = simulated(name, 9)
     prior = {"alpha": 2} | ({} if mixture.family.discrete else {"kappa": 0.3})
-    model = Model.from_input(y, mixture.family, x=x).with_prior(prior)
+    model = Posterior.of_input(y, mixture.family, prior, x=x)
     rng = np.random.default_rng(0)
     stats = all_statistics(model.data, np.array(list(itertools.product(range(3), repeat=9))), 3)
     exact = (
@@ -131,10 +133,10 @@ def test_a_wrong_named_estimator_is_flagged_and_loses_its_error_bar():
 def test_a_search_that_misses_the_main_mode_is_not_believed(monkeypatch):
     def only_minor_modes(model, k, rng, every_mode):
         monkeypatch.undo()
-        found = importance.explore(model, k, 40, rng)
+        found = explore(model, k, 40, rng)
         return found.pick(found.distinct()[[1]])
 
-    monkeypatch.setattr(importance, "search", only_minor_modes)
+    monkeypatch.setattr(dual, "search", only_minor_modes)
     found, z = run("four_groups", 3)
     assert min(part.value for part in found.parts) < found.log_evidence - 3
     assert found.reliable and abs(z) < 3.5
@@ -142,9 +144,9 @@ def test_a_search_that_misses_the_main_mode_is_not_believed(monkeypatch):
 
 def test_agreement_is_overruled_by_a_higher_estimate():
     low = [Estimate("dual", -10.0, 0.01), Estimate("bridge", -10.01, 0.01)]
-    assert solver.agreeing([*low, Estimate("sequential", -30, 0.5, "runs differ")]) == low
-    assert not solver.agreeing([*low, Estimate("sequential", -9.0, 0.1)])
-    assert not solver.agreeing([*low, Estimate("sequential", -5.0, 0.9, "runs differ")])
+    assert agreement.agreeing([*low, Estimate("sequential", -30, 0.5, "runs differ")]) == low
+    assert not agreement.agreeing([*low, Estimate("sequential", -9.0, 0.1)])
+    assert not agreement.agreeing([*low, Estimate("sequential", -5.0, 0.9, "runs differ")])
 
 
 def test_limits_stop_the_work():
@@ -214,20 +216,27 @@ WIDE = np.random.default_rng(8).normal(size=(16, 8)) + SIXTEEN[:, None]
     ids=["few rows for each parameter", "a mode with an empty component", "a vague prior"],
 )
 def test_posteriors_that_plain_chains_miss(y, family, prior):
-    exact = Exact(Model.from_input(y, family).with_prior(prior)).estimate(2).value
+    exact = Exact(Posterior.of_input(y, family, prior)).estimate(2).value
     found = us.evidence(y, 2, family, prior, rng=1)
     assert abs(found.log_evidence - exact) < 4 * found.se <= 0.2
 
 
 @pytest.mark.parametrize("shared", [False, True])
 def test_collapsed_chains_visit_partitions_as_often_as_enumeration_says(shared):
-    model = Model.from_input(SIXTEEN[2:9], us.families.Normal(shared_variance=shared)).with_prior(
-        {}
-    )
+    model = Posterior.of_input(SIXTEEN[2:9], Normal(shared_variance=shared), None)
     stats = all_statistics(model.data, np.indices([3] * 7).reshape(7, -1).T.copy(), 3)
     chances = softmax(model.log_marginal(stats) + log_allocation_prior(stats[..., 0], 1.0))
     start = np.tile([1 / 3, 0.0, 1.0], (4, 3, 1))
-    chains = collapsed_chains(model, start, np.random.default_rng(0), draws=3000, warmup=9, thin=2)
+    chains = run_chains(
+        model,
+        start,
+        np.random.default_rng(0),
+        draws=3000,
+        warmup=9,
+        thin=2,
+        moves=Moves(1.0, 1.0),
+        statistics=True,
+    )
     exact = np.bincount(stats[..., 0].max(axis=-1).astype(int), chances, 8)
     seen = np.bincount(chains.stats[..., 0].max(axis=-1).astype(int).ravel(), minlength=8) / 12000
     assert np.abs(seen - exact).max() < 0.02

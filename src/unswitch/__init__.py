@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from unswitch.samplers.amor.builtin_target import mixture_target as mixture_target
     from unswitch.samplers.amor.sampler import amor as amor
     from unswitch.samplers.block_imh import block_imh as block_imh
-    from unswitch.samplers.gibbs import sample as sample
+    from unswitch.samplers.sampling import sample as sample
     from unswitch.studies.resampling import bootstrap as bootstrap
     from unswitch.studies.result import Bootstrap as Bootstrap
     from unswitch.studies.result import Study as Study
@@ -67,7 +67,7 @@ _HOMES = {
     "gibbs_proposal": "marginal.interface",
     "mixture_target": "samplers.amor.builtin_target",
     "relabel": "relabelling.pipeline",
-    "sample": "samplers.gibbs",
+    "sample": "samplers.sampling",
     "study": "studies.simulation",
 }
 __all__ = [*_MODULES, *_HOMES]

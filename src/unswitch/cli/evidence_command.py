@@ -12,10 +12,11 @@ from unswitch.cli.output import command
 def evidence(
     data: a.Data,
     k: Annotated[str, Option("-k", help="The numbers of components, such as 3 or 1-8.")] = "1-8",
-    family: a.Family = "normal",
+    family: a.Family = None,
     prior: a.Prior = None,
     columns: a.Columns = None,
     x: a.Covariates = None,
+    weights: a.Weights = None,
     shared_variance: a.SharedVariance = False,
     covariance: a.Covariance = None,
     method: Annotated[
@@ -33,14 +34,16 @@ def evidence(
         float | None,
         Option(help="The most real seconds for each K. Results then depend on the machine."),
     ] = None,
-    sensitivity: Annotated[bool, Option(help="Also try a narrower and a wider prior.")] = True,
+    sensitivity: Annotated[bool, Option(help="Also try nearby priors.")] = True,
     decimal: a.Decimal = None,
+    encoding: a.Encoding = None,
     seed: a.Seed = None,
     as_json: a.Json = False,
     report: a.Report = None,
+    overwrite: a.Overwrite = False,
 ) -> None:
     """Compute the evidence for each number of components."""
-    with command("evidence", [data], as_json, report) as run:
+    with command("evidence", [data], as_json, report, overwrite=overwrite) as run:
         ks = a.components_range(k)
         model = (a.family_of(family, shared_variance, covariance), a.pairs(prior))
         options = {
@@ -48,7 +51,7 @@ def evidence(
             "precision": precision,
             "time_limit": time_limit,
             "rng": run.seed(seed),
-            **a.reading(columns, x, decimal),
+            **a.reading(columns, x, decimal, encoding, weights),
         }
         options |= {} if budget is None else {"budget": budget}
         if len(ks) == 1:

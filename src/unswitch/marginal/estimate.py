@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
@@ -12,7 +12,7 @@ from scipy.special import logsumexp
 from unswitch.core.errors import Array
 
 _AGREEMENT = 3.5  # combined standard errors
-_SLACK = 0.01
+_SLACK = 0.01  # a difference that matters to no one, however precise the estimates are
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,13 @@ class Estimate:
         return abs(self.value - other.value) <= _AGREEMENT * math.hypot(self.se, other.se) + _SLACK
 
 
+class Partitions(NamedTuple):
+    """Draws of the allocations from the posterior at some K, from independent chains."""
+
+    stats: Array  # (chain, draw, components, P)
+    weights: Array  # (chain, draw)
+
+
 class Estimator:
     """`work` counts nominal seconds of one core, from the size of the job and not from a clock."""
 
@@ -41,6 +48,10 @@ class Estimator:
 
     def estimate(self, k: int) -> Estimate:
         raise NotImplementedError
+
+    def partitions(self, k: int) -> Partitions | None:
+        """Posterior draws, if the estimator has any."""
+        return None
 
 
 def log_mean(logs: Array) -> tuple[float, float]:

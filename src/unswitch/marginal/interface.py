@@ -21,41 +21,46 @@ from unswitch.core.errors import (
     unknown,
 )
 from unswitch.core.progress import progress_bar
-from unswitch.marginal import classical
-from unswitch.marginal.collapsed import collapsed_cost, is_rugged
+from unswitch.marginal.agreement import least_after
 from unswitch.marginal.estimate import Estimator
-from unswitch.marginal.exact import MAX_ROWS, is_exact
-from unswitch.marginal.importance import Dual
-from unswitch.marginal.particles import Sequential
-from unswitch.marginal.proposal import Proposal
-from unswitch.marginal.result import WIDENING, Choice, Evidence
-from unswitch.marginal.solver import Answer, Limits, Solver, refine
+from unswitch.marginal.estimators.bridge import Bridge
+from unswitch.marginal.estimators.chib import Chib, SymmetrisedChib
+from unswitch.marginal.estimators.dual import Dual
+from unswitch.marginal.estimators.exact import MAX_ROWS, is_exact
+from unswitch.marginal.estimators.pruned import BestAllocation, PrunedDual
+from unswitch.marginal.estimators.sequential import Sequential
+from unswitch.marginal.plan import Stream
+from unswitch.marginal.result import Choice, Evidence
+from unswitch.marginal.sensitivity import nearby_priors, under_prior
+from unswitch.marginal.solver import UNCHECKED_BUDGET, Answer, Limits, Solver, refine
 from unswitch.mixtures.family import Family, Prior
-from unswitch.mixtures.model import Model
+from unswitch.mixtures.posterior import Posterior
 from unswitch.permutations.algebra import permute, shuffles
+from unswitch.samplers.collapsed import collapsed_cost, is_rugged
 from unswitch.samplers.gibbs import sweep_cost
+from unswitch.samplers.proposal import Proposal
 
 MAX_COMPONENTS = 50
 BUDGET = 120.0
 _LEAST_SWEEPS = 30_000  # over all the data, in the smallest run of the default
 _LEAST_COLLAPSED = 15_000
 
-ESTIMATORS: dict[str, Callable[[Model, int, np.random.Generator], Estimator]] = {
-    "chib": classical.Chib,
-    "symmetrised_chib": classical.SymmetrisedChib,
-    "importance": classical.BestAllocation,
+ESTIMATORS: dict[str, Callable[[Posterior, int, np.random.Generator], Estimator]] = {
+    "chib": Chib,
+    "symmetrised_chib": SymmetrisedChib,
+    "importance": BestAllocation,
     "dual": Dual,
-    "pruned_dual": classical.PrunedDual,
-    "bridge": classical.Bridge,
+    "pruned_dual": PrunedDual,
+    "bridge": Bridge,
     "sequential": Sequential,
 }
 
 
-def _solver(model: Model, ks: Sequence[int], limits: Limits, rng: Seed) -> Solver:
+def _solver(model: Posterior, ks: Sequence[int], limits: Limits, rng: Seed) -> Solver:
     most = max(model.check_k(k, rows=False) for k in ks)
     for name, value in vars(limits).items():
         if value is not None:
-            positive_number("time_limit" if name == "seconds" else name, value)
+            positive_number(name, value)
     if most > MAX_COMPONENTS:
         raise LimitError(
             f"k is {most}, and the evidence takes at most {MAX_COMPONENTS}. Compare BIC from `fit`."
@@ -74,9 +79,9 @@ def _solver(model: Model, ks: Sequence[int], limits: Limits, rng: Seed) -> Solve
 def _by_name(solver: Solver, k: int, method: str) -> Answer:
     """One estimator's answer, judged against the default's."""
     own = refine(
-        ESTIMATORS[method](solver.model, k, solver.rng(6, k)),
+        ESTIMATORS[method](solver.model, k, solver.workshop.rng(Stream.NAMED, k)),
         k,
-        replace(solver.limits, budget=solver.limits.budget / 20),
+        replace(solver.limits, budget=solver.limits.budget * UNCHECKED_BUDGET),
     )
     check = solver.solve(k)
     other = replace(check.estimate, name=f"check: {check.estimate.name}")
@@ -91,7 +96,7 @@ def _by_name(solver: Solver, k: int, method: str) -> Answer:
     return Answer(judged, [own, other])
 
 
-def _method(method: str, model: Model, ks: Sequence[int]) -> str:
+def _method(method: str, model: Posterior, ks: Sequence[int]) -> str:
     name = str(method).lower().replace("-", "_").replace("symmetrized", "symmetrised")
     if name not in (names := ("auto", "exact", *ESTIMATORS)):
         raise unknown("method", method, names)
@@ -116,12 +121,14 @@ def _evidence(solver: Solver, k: int, method: str) -> Evidence:
 def evidence(
     y: Any,
     k: int,
-    family: str | Family = "normal",
+    family: str | Family | None = None,
     prior: Prior | Mapping[str, Any] | None = None,
     *,
     x: Any = None,
     columns: str | Sequence[str] | None = None,
+    weights: Any = None,
     decimal: str | None = None,
+    encoding: str | None = None,
     method: str = "auto",
     precision: float = 0.05,
     budget: float = BUDGET,
@@ -134,17 +141,11 @@ def evidence(
     counts nominal seconds of one core, so results repeat; `time_limit`, in real seconds, makes
     them depend on the machine. `y`, `x` and `columns` are as in `fit`.
     """
-    model = Model.from_input(y, family, x=x, columns=columns, decimal=decimal).with_prior(prior)
+    model = Posterior.of_input(
+        y, family, prior, x=x, columns=columns, weights=weights, decimal=decimal, encoding=encoding
+    )
     solver = _solver(model, [k], Limits(precision, budget, time_limit), rng)
     return _evidence(solver, int(k), _method(method, model, [k]))
-
-
-def largest_fall(k: int, alpha: float, n: int) -> float:
-    """The most that the log evidence can fall from k − 1 components to k."""
-    before, after = (k - 1) * alpha, k * alpha
-    return (
-        math.lgamma(before) + math.lgamma(after + n) - math.lgamma(after) - math.lgamma(before + n)
-    )
 
 
 def check_neighbours(table: dict[int, Evidence], alpha: float, n: int) -> dict[int, Evidence]:
@@ -152,10 +153,7 @@ def check_neighbours(table: dict[int, Evidence], alpha: float, n: int) -> dict[i
     checked = dict(table)
     for smaller, k in itertools.pairwise(table):
         before, now = table[smaller].estimate, table[k].estimate
-        least = replace(
-            before,
-            value=before.value - sum(largest_fall(j, alpha, n) for j in range(smaller + 1, k + 1)),
-        )
+        least = least_after(before, smaller, k, alpha, n)
         if (
             now.value < least.value
             and not now.agrees(least)
@@ -172,12 +170,14 @@ def check_neighbours(table: dict[int, Evidence], alpha: float, n: int) -> dict[i
 def choose_k(
     y: Any,
     k: int | Iterable[int] = range(1, 9),
-    family: str | Family = "normal",
+    family: str | Family | None = None,
     prior: Prior | Mapping[str, Any] | None = None,
     *,
     x: Any = None,
     columns: str | Sequence[str] | None = None,
+    weights: Any = None,
     decimal: str | None = None,
+    encoding: str | None = None,
     method: str = "auto",
     precision: float = 0.05,
     budget: float = BUDGET,
@@ -190,7 +190,9 @@ def choose_k(
 
     The arguments are those of `evidence`; the budget and the time limit hold for each K.
     """
-    model = Model.from_input(y, family, x=x, columns=columns, decimal=decimal).with_prior(prior)
+    model = Posterior.of_input(
+        y, family, prior, x=x, columns=columns, weights=weights, decimal=decimal, encoding=encoding
+    )
     ks = sorted(
         {model.check_k(value, rows=False) for value in (k if isinstance(k, Iterable) else [k])}
     )
@@ -198,16 +200,16 @@ def choose_k(
         raise InputError("k is empty. Give numbers of components, such as range(1, 9).")
     solver = _solver(model, ks, Limits(precision, budget, time_limit), rng)
     method = _method(method, model, ks)
-    factors = {"narrower": 1 / WIDENING, "wider": WIDENING} if sensitivity and len(ks) > 1 else {}
-    priors = {name: p for name, factor in factors.items() if (p := model.prior.widened(factor))}
+    priors = nearby_priors(model.prior) if sensitivity and len(ks) > 1 else {}
     table, alternatives = {}, {}
     with progress_bar("Evidence", len(ks) + len(priors), progress) as advance:
         for value in ks:
             table[value] = _evidence(solver, value, method)
             advance(1)
         for name, other in priors.items():
-            widened = solver.under(model.with_prior(other))
-            alternatives[name] = [widened.rough(value) for value in ks]
+            alternatives[name] = under_prior(
+                solver, {j: e.estimate for j, e in table.items()}, other
+            )
             advance(1)
     return Choice(check_neighbours(table, model.prior.alpha, model.n), alternatives)
 
@@ -221,7 +223,7 @@ class GibbsProposal:
 
     proposal: Proposal
 
-    def _theta(self, rows: Array) -> tuple[Model, Array, Array]:
+    def _theta(self, rows: Array) -> tuple[Posterior, Array, Array]:
         model = self.proposal.model
         return model, model.inward(rows), np.zeros((len(rows), len(model.prior.hidden)))
 
@@ -244,12 +246,12 @@ class GibbsProposal:
 def gibbs_proposal(
     y: Any,
     k: int,
-    family: str | Family = "normal",
+    family: str | Family | None = None,
     prior: Prior | Mapping[str, Any] | None = None,
     *,
     rng: Seed = None,
     **reading: Any,
 ) -> GibbsProposal:
     """A built-in mixture's proposal and target for `block_imh`. It takes `evidence`'s arguments."""
-    model = Model.from_input(y, family, **reading).with_prior(prior)
+    model = Posterior.of_input(y, family, prior, **reading)
     return GibbsProposal(Dual(model, model.check_k(k), generator(rng)).proposal)

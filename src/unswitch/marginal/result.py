@@ -18,7 +18,16 @@ from unswitch.mixtures.family import prior_statement
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-WIDENING = 4.0
+WIDENING = 4.0  # the factor in variance between a prior and those of the sensitivity table
+_CREDIBLE = 0.9  # the posterior probability that the named values of K hold
+_PLAUSIBLE = 0.05  # the posterior probability of the largest K, above which that limit matters
+_VARIED = {
+    "on where components lie": {"narrower": "a narrower prior", "wider": "a wider prior"},
+    "for the components' own variances": {
+        "smaller_scale": "a smaller prior scale",
+        "larger_scale": "a larger prior scale",
+    },
+}
 
 
 def _prior_text(settings: dict[str, Any]) -> list[str]:
@@ -128,7 +137,7 @@ class Choice(Result):
     """The evidence for each K, with a uniform prior on those K."""
 
     evidence: dict[int, Evidence]
-    alternatives: dict[str, list[Estimate]]  # under the "narrower" and the "wider" prior
+    alternatives: dict[str, list[Estimate]]  # for each column of `sensitivity`
 
     @property
     def best(self) -> int:
@@ -154,9 +163,12 @@ class Choice(Result):
         return table
 
     def sensitivity(self) -> pd.DataFrame:
-        """The posterior of K with a quarter, and four times, the prior variance of locations.
+        """The posterior of K under nearby priors.
 
-        These evidences are good to about 0.15. A column is NaN if any of them is unsound.
+        `narrower` and `wider` have a quarter of, and four times, the prior variance of where
+        components lie. `smaller_scale` and `larger_scale` do the same to the components' own
+        variances, in families that have them. These evidences are good to about 0.15, and a column
+        is NaN if any of them is unsound.
         """
         table = self.summary()[["posterior"]]
         for name, estimates in self.alternatives.items():
@@ -166,10 +178,11 @@ class Choice(Result):
     def statements(self) -> list[str]:
         posterior, ks = self.summary()["posterior"], list(self.evidence)
         likely = posterior.sort_values(ascending=False)
-        needed = sorted(likely.index[: int(np.searchsorted(likely.cumsum(), 0.9)) + 1])
+        needed = sorted(likely.index[: int(np.searchsorted(likely.cumsum(), _CREDIBLE)) + 1])
         lines = [
             f"K={self.best} is the most probable ({posterior[self.best]:.2f})."
-            + f" It takes K={listing(needed, 20)} to hold 90% of the posterior." * (len(needed) > 1)
+            + f" It takes K={listing(needed, 20)} to hold {_CREDIBLE:.0%} of the posterior."
+            * (len(needed) > 1)
         ]
         if doubts := [e for e in self.evidence.values() if not e.reliable]:
             lines[0] = (
@@ -181,20 +194,20 @@ class Choice(Result):
             lines.append(
                 f"The budget ran out before the precision asked for at K={listing(rough)}."
             )
-        if len(ks) > 1 and posterior[ks[-1]] > 0.05:
+        if len(ks) > 1 and posterior[ks[-1]] > _PLAUSIBLE:
             lines.append(
                 f"The largest K tried, {ks[-1]}, is still plausible, so the posterior depends on "
                 "that limit."
             )
-        if moves := [
-            f"K={shares.idxmax()} under a {name} prior"
-            for name, shares in self.sensitivity().items()
-            if name != "posterior" and shares.notna().all()
-        ]:
-            lines.append(
-                f"The choice is {' and '.join(moves)} on where components lie (a factor of "
-                f"{WIDENING:g} in variance)."
-            )
+        nearby = self.sensitivity().dropna(axis=1)
+        for subject, priors in _VARIED.items():
+            if moves := [
+                f"K={nearby[n].idxmax()} under {priors[n]}" for n in priors if n in nearby
+            ]:
+                lines.append(
+                    f"The choice is {' and '.join(moves)} {subject} (a factor of {WIDENING:g} in "
+                    "variance)."
+                )
         return lines + self.evidence[ks[-1]].notes + _prior_text(self.settings())
 
     def tables(self, rows: int | None = None) -> dict[str, pd.DataFrame]:

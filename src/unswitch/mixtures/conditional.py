@@ -2,82 +2,60 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from unswitch.core import threads
 from unswitch.core.compiled import kernel, lean
 from unswitch.core.errors import Array
 from unswitch.mixtures.model import Model
-from unswitch.mixtures.passes import Data, all_statistics, block_space, coefficients, expect
+from unswitch.mixtures.passes import all_statistics, block_space, coefficients, expect
+from unswitch.mixtures.posterior import Target
 
 _CLIMB_STEPS = 2000
+_SETTLED = 1e-4  # the largest change in any expected statistic at which a climb ends
+_FIXED_POINT_ROUNDS = 50  # of conditional means that depend on each other
 
 
 @lean
 def set_means(
-    update: Any,
-    stats: Array,
-    data: Data,
-    hyper: Array,
-    alpha: float,
-    theta: Array,
-    state: Array,
-    rng: Any,
+    target: Target, stats: Array, theta: Array, state: Array, rng: np.random.Generator
 ) -> None:
     """Set theta to its conditional mean, given the statistics."""
-    total = len(theta) * alpha + stats[:, 0].sum()
+    total = len(theta) * target.alpha + stats[:, 0].sum()
     for k in range(len(theta)):
-        theta[k, 0] = (alpha + stats[k, 0]) / total
-    update(stats, data.constants, hyper, theta[:, 1:], state, rng, False)
+        theta[k, 0] = (target.alpha + stats[k, 0]) / total
+    target.update(stats, target.data.constants, target.hyper, theta[:, 1:], state, rng, False)
 
 
 @kernel
 def _means(
-    update: Any,
-    stats: Array,
-    data: Data,
-    hyper: Array,
-    alpha: float,
-    theta: Array,
-    hidden: int,
-    rounds: int,
-    rng: Any,
+    target: Target, stats: Array, theta: Array, hidden: int, rounds: int, rng: np.random.Generator
 ) -> None:
     for s in range(len(theta)):
         state = np.zeros(hidden)
         for _ in range(rounds):
-            set_means(update, stats[s], data, hyper, alpha, theta[s], state, rng)
+            set_means(target, stats[s], theta[s], state, rng)
 
 
 @kernel
-def _climb(
-    natural: Any,
-    update: Any,
-    data: Data,
-    hyper: Array,
-    alpha: float,
-    theta: Array,
-    hidden: int,
-    rng: Any,
-) -> None:
+def _climb(target: Target, theta: Array, hidden: int, steps: int, rng: np.random.Generator) -> None:
+    data = target.distinct
     k, size = theta.shape[1], len(data.pairs)
     space = block_space(data, k)
     eta = np.empty((k, size))
     stats = np.empty((k, size))
     for s in range(len(theta)):
         point, state, before = theta[s], np.zeros(hidden), np.zeros((k, size))
-        for _ in range(_CLIMB_STEPS):
-            coefficients(natural, point, data.constants, eta)
+        for _ in range(steps):
+            coefficients(target.natural, point, data.constants, eta)
             expect(data, eta, 0, data.rows, stats, space)
-            set_means(update, stats, data, hyper, alpha, point, state, rng)
+            set_means(target, stats, point, state, rng)
             change = 0.0
             for j in range(k):
                 for p in range(size):
                     change = max(change, abs(stats[j, p] - before[j, p]))
                     before[j, p] = stats[j, p]
-            if change < 1e-4:
+            if change < _SETTLED:
                 break
 
 
@@ -86,20 +64,18 @@ def conditional_means(model: Model, theta: Array, z: Array) -> Array:
     out = theta.copy()
     prior = model.prior
     unused = np.random.default_rng(0)
-    data, update, hyper = model.data, model.update, model.hyper
+    data, target = model.data, model.target
 
     def work(span: slice) -> None:
         stats = all_statistics(data, z[span], theta.shape[1])
-        rounds = 1 if prior.conjugate else 50
-        _means(
-            update, stats, data, hyper, prior.alpha, out[span], len(prior.hidden), rounds, unused
-        )
+        rounds = 1 if prior.conjugate else _FIXED_POINT_ROUNDS
+        _means(target, stats, out[span], len(prior.hidden), rounds, unused)
 
     threads.run(work, threads.spans(len(theta), 2**20 // model.n))
     return out
 
 
-def posterior_modes(model: Model, theta: Array) -> Array:
+def posterior_modes(model: Model, theta: Array, steps: int = _CLIMB_STEPS) -> Array:
     """Climb from each draw by EM whose M step is the conditional mean.
 
     The modes are those of the posterior density in the family's natural parameters.
@@ -107,10 +83,10 @@ def posterior_modes(model: Model, theta: Array) -> Array:
     out = theta.copy()
     prior = model.prior
     unused = np.random.default_rng(0)
-    data, natural, update, hyper = model.distinct, model.natural, model.update, model.hyper
+    data, target = model.distinct, model.target
 
     def work(span: slice) -> None:
-        _climb(natural, update, data, hyper, prior.alpha, out[span], len(prior.hidden), unused)
+        _climb(target, out[span], len(prior.hidden), steps, unused)
 
     threads.run(work, threads.spans(len(theta), 2**16 // (data.rows * theta.shape[1])))
     return out

@@ -185,6 +185,13 @@ class Prior:
     log_density: ClassVar[Callable[..., float]]
     #: log_marginal(stats, constants, hyper) is log ∫ exp(Σ_k stats_k·η(θ_k)) dπ(θ), if conjugate.
     log_marginal: ClassVar[Callable[..., float]]
+    #: Optional, and quicker than `log_marginal` in collapsed sweeps: memorise(stats, constants,
+    #: hyper, memo) fills memo (K, memo_size). From that, log_predictive(constants, memo, features,
+    #: own, out) fills out (K) with one observation's log density given each component's others.
+    #: The statistics count it in component `own`, or in none if that is −1. The function returns
+    #: False to have it taken out of them first.
+    memorise: ClassVar[Callable[..., None] | None] = None
+    log_predictive: ClassVar[Callable[..., bool] | None] = None
 
     def __init_subclass__(cls) -> None:
         PRIORS[cls.__name__] = cls
@@ -231,6 +238,10 @@ class Prior:
         """
         raise NotImplementedError
 
+    def memo_size(self, model: Model) -> int:
+        """How many numbers `memorise` keeps for each component."""
+        return 0
+
     def hidden_outward(self, model: Model, state: Array) -> Array:
         """The hidden hyperparameters (..., H) in the data's units."""
         return state
@@ -241,4 +252,8 @@ class Prior:
 
     def widened(self, factor: float) -> Self | None:
         """This prior with `factor` times the variance for where components lie, if it can say."""
+        return None
+
+    def rescaled(self, factor: float) -> Self | None:
+        """This prior with components' own variances `factor` times as large, if they have any."""
         return None

@@ -6,15 +6,48 @@ import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 
 from unswitch.core.compiled import kernel, pointer
 from unswitch.core.errors import Array, InputError, unknown
 from unswitch.mixtures import passes
 from unswitch.mixtures.family import PRIORS, TINY, Family, Prior
-from unswitch.mixtures.model import Model
+from unswitch.mixtures.model import Model, Table
+
+_matrix, _vector = numba.float64[:, ::1], numba.float64[::1]
+_constants = numba.int64[::1]
+_MEMORISE = numba.void(_matrix, _constants, _vector, _matrix)
+_LOG_PREDICTIVE = numba.boolean(_constants, _matrix, _vector, numba.int64, _vector)
+
+
+class Target(NamedTuple):
+    """A posterior as kernels take it. The first five fields are compiled functions."""
+
+    natural: Any
+    update: Any
+    log_marginal: Any
+    memorise: Any
+    log_predictive: Any
+    data: passes.Data
+    distinct: passes.Data
+    hyper: Array
+    alpha: float
+    shared: bool  # whether components share a parameter
+    memo_size: int
+
+
+_TARGET_TYPE: list[numba.types.Type] = []
+
+
+@numba.extending.typeof_impl.register(Target)
+def _target_type(target: Target, context: object) -> numba.types.Type:
+    """Every target has one type, and working it out anew would take as long as a hundred sweeps."""
+    if not _TARGET_TYPE:
+        _TARGET_TYPE.append(numba.types.NamedTuple([numba.typeof(v) for v in target], Target))
+    return _TARGET_TYPE[0]
 
 
 def as_prior(prior: Prior | Mapping[str, Any] | None, family: Family) -> Prior:
@@ -64,6 +97,14 @@ def _no_marginal(stats: Array, constants: Array, hyper: Array) -> float:
     return np.nan
 
 
+def _no_memo(stats: Array, constants: Array, hyper: Array, memo: Array) -> None:
+    return
+
+
+def _no_predictive(constants: Array, memo: Array, features: Array, own: int, out: Array) -> bool:
+    return False
+
+
 @dataclass(frozen=True, eq=False)
 class Posterior(Model):
     """A model, and a prior with every field filled in."""
@@ -79,20 +120,42 @@ class Posterior(Model):
         full = dataclasses.replace(given, **{n: defaults[n] for n in missing if n in defaults})
         return Posterior(model.family, model.observations, model.frame, full)
 
+    @staticmethod
+    def of_input(
+        y: Table,
+        family: str | Family | None,
+        prior: Prior | Mapping[str, Any] | None,
+        **reading: Any,
+    ) -> Posterior:
+        """From the arguments of `sample` or `evidence`, with a row for every observation."""
+        return Posterior.of_model(Model.from_input(y, family, **reading).expanded(), prior)
+
+    @cached_property
+    def target(self) -> Target:
+        return Target(
+            natural=self.natural,
+            update=pointer(self.prior.update, passes.UPDATE),
+            log_marginal=self._marginal,
+            memorise=pointer(self.prior.memorise or _no_memo, _MEMORISE),
+            log_predictive=pointer(self.prior.log_predictive or _no_predictive, _LOG_PREDICTIVE),
+            data=self.data,
+            distinct=self.distinct,
+            hyper=self.hyper,
+            alpha=float(self.prior.alpha),
+            shared=bool(self.layout.shared.any()),
+            memo_size=self.prior.memo_size(self),
+        )
+
     def describe(self) -> dict[str, Any]:
         """The family, its options and the prior, as settings."""
         return super().describe() | {"prior": self.prior.describe()}
-
-    @property
-    def update(self) -> Any:
-        return pointer(self.prior.update, passes.UPDATE)
 
     @property
     def prior_density(self) -> Any:
         return pointer(self.prior.log_density, passes.LOG_DENSITY)
 
     @property
-    def marginal(self) -> Any:
+    def _marginal(self) -> Any:
         return pointer(
             self.prior.log_marginal if self.prior.conjugate else _no_marginal, passes.LOG_MARGINAL
         )
@@ -100,7 +163,7 @@ class Posterior(Model):
     def log_marginal(self, stats: Array) -> Array:
         """The conjugate log marginal of each of the statistics (S, K, P), less the base measure."""
         return _log_marginals(
-            self.marginal, np.ascontiguousarray(stats), self.data.constants, self.hyper
+            self._marginal, np.ascontiguousarray(stats), self.data.constants, self.hyper
         )
 
     @cached_property

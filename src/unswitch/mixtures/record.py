@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import xarray as xr
@@ -13,6 +13,7 @@ from unswitch.draws.stamp import read_stamp, sample_dataset, stamp
 from unswitch.mixtures.data import Observations
 from unswitch.mixtures.family import FAMILIES, PRIORS
 from unswitch.mixtures.model import Model
+from unswitch.mixtures.posterior import Posterior
 
 
 def to_tree(
@@ -21,6 +22,7 @@ def to_tree(
     state: Array,
     statistics: Mapping[str, Array],
     z: Array | None = None,
+    notes: Sequence[str] = (),
 ) -> xr.DataTree:
     """Draws theta (chain, draw, K, 1 + D), with hidden hyperparameters and allocations."""
     layout, data, prior = model.layout, model.observations, model.prior
@@ -36,6 +38,7 @@ def to_tree(
         {} if z is None else {"allocation": 0},
         family={"name": model.family.name, **dataclasses.asdict(model.family)},
         prior=prior.describe(),
+        notes=list(notes),
     )
     y = (
         ("observation", data.y[:, 0])
@@ -56,7 +59,7 @@ def _tuples(value: Any) -> Any:
     return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
-def restore_model(groups: Mapping[str, xr.Dataset]) -> Model | None:
+def restore_model(groups: Mapping[str, xr.Dataset]) -> Posterior | None:
     """The model behind `to_tree`, if its family is imported and its data are still there."""
     record = read_stamp(groups["posterior"].attrs)
     options, prior = dict(record.get("family", {})), record.get("prior", {})
@@ -72,4 +75,4 @@ def restore_model(groups: Mapping[str, xr.Dataset]) -> Model | None:
         return None
     data = Observations(y.to_numpy().reshape(len(y), -1), None if x is None else x.to_numpy())
     sized = family(**{name: _tuples(value) for name, value in options.items()})
-    return Model(sized, data, sized.frame(data)).with_prior(prior)
+    return Posterior.of_model(Model(sized, data, sized.frame(data)), prior)

@@ -7,7 +7,7 @@ under the sides' conditional means so far, which are refreshed less often as the
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,19 +15,36 @@ from unswitch.core.compiled import kernel, lean
 from unswitch.core.errors import Array
 from unswitch.core.vector import copy_into
 from unswitch.mixtures.conditional import set_means
-from unswitch.mixtures.passes import Data, coefficients, statistic
+from unswitch.mixtures.passes import coefficients, statistic
+from unswitch.mixtures.posterior import Target
+
+# No allocation is proposed at longer log odds than these, so that every merge can be reversed.
+_LONGEST_ODDS = 30.0
+_REFRESH_GROWTH = 4  # the sides' means are refreshed when they have grown by one part in this many
+
+
+class SplitSpace(NamedTuple):
+    """Scratch for `split_or_merge`."""
+
+    proposed: Array  # the statistics of all clusters after the move
+    sides: Array  # the statistics of the two sides so far
+    eta: Array
+    theta: Array
+    members: Array  # the rows to allocate
+    chosen: Array  # the side of each member
 
 
 @kernel
-def move_space(data: Data, most: int, size: int) -> tuple[Array, Array, Array, Array, Array]:
-    """Scratch for `split_or_merge`, for `most` components of `size` numbers."""
-    p = len(data.pairs)
-    return (
+def split_space(target: Target, most: int, size: int) -> SplitSpace:
+    """Scratch for `most` components of `size` numbers."""
+    p, rows = len(target.data.pairs), target.data.rows
+    return SplitSpace(
         np.empty((most, p)),
         np.empty((2, p)),
         np.empty((2, p)),
         np.ones((2, size)),
-        np.empty((2, data.rows), np.int64),
+        np.empty(rows, np.int64),
+        np.empty(rows, np.int64),
     )
 
 
@@ -50,14 +67,10 @@ def compact(stats: Array, z: Array, names: Array) -> int:
 
 
 @lean
-def _log_target(
-    log_marginal: Any, stats: Array, constants: Array, hyper: Array, alpha: float, log_counts: Array
-) -> float:
-    total = (
-        log_marginal(stats, constants, hyper)
-        + log_counts[len(stats)]
-        - len(stats) * math.lgamma(alpha)
-    )
+def _log_target(target: Target, stats: Array, log_counts: Array) -> float:
+    alpha = target.alpha
+    total = target.log_marginal(stats, target.data.constants, target.hyper)
+    total += log_counts[len(stats)] - len(stats) * math.lgamma(alpha)
     for k in range(len(stats)):
         total += math.lgamma(alpha + stats[k, 0])
     return float(total)
@@ -65,26 +78,22 @@ def _log_target(
 
 @lean
 def split_or_merge(
-    natural: Any,
-    update: Any,
-    log_marginal: Any,
-    data: Data,
-    hyper: Array,
-    alpha: float,
+    target: Target,
     log_counts: Array,
     stats: Array,
     z: Array,
     filled: int,
-    rng: Any,
-    space: Any,
+    rng: np.random.Generator,
+    space: SplitSpace,
 ) -> int:
     """Update `z` and the first `filled` rows of `stats`, and return the new number of clusters.
 
     `log_counts[t]` is the log prior weight of each partition with t clusters, apart from their
     sizes.
     """
-    other, sides, eta, theta, lists = space
-    n, size, constants = data.rows, stats.shape[1], data.constants
+    other, sides, eta, theta, members, chosen = space
+    data = target.data
+    n, size = data.rows, stats.shape[1]
     first = int(rng.random() * n)
     second = (first + 1 + int(rng.random() * (n - 1))) % n
     a, b = z[first], z[second]
@@ -93,41 +102,39 @@ def split_or_merge(
     if proposed >= len(log_counts) or log_counts[proposed] == -np.inf:
         return filled
     copy_into(other[:filled], stats)
-    slack = -math.log(1 - rng.random()) - _log_target(
-        log_marginal, stats[:filled], constants, hyper, alpha, log_counts
-    )
+    slack = -math.log(1 - rng.random()) - _log_target(target, stats[:filled], log_counts)
     low, high = min(a, b), max(a, b)
     if not splitting:
         for p in range(size):
             other[low, p] = stats[a, p] + stats[b, p]
             other[high, p] = stats[filled - 1, p]
-        slack += _log_target(log_marginal, other[:proposed], constants, hyper, alpha, log_counts)
+        slack += _log_target(target, other[:proposed], log_counts)
         if slack < 0:
             return filled
 
     count = 0
     for i in range(n):
-        lists[0, count] = i
+        members[count] = i
         count += ((z[i] == a) | (z[i] == b)) & (i != first) & (i != second)
     for p in range(size):
         sides[0, p] = statistic(data, p, first)
         sides[1, p] = statistic(data, p, second)
-    refresh, chance, log_chance, state = 0, 1.0, 0.0, hyper[:0]
+    refresh, chance, log_chance, state = 0, 1.0, 0.0, target.hyper[:0]
     for position in range(count):
         if position >= refresh:
-            set_means(update, sides, data, hyper, alpha, theta, state, rng)
-            coefficients(natural, theta, constants, eta)
-            refresh = position + 1 + position // 4
+            set_means(target, sides, theta, state, rng)
+            coefficients(target.natural, theta, data.constants, eta)
+            refresh = position + 1 + position // _REFRESH_GROWTH
         swap = position + int(rng.random() * (count - position))
-        i = lists[0, swap]
-        lists[0, swap], lists[0, position] = lists[0, position], i
+        i = members[swap]
+        members[swap], members[position] = members[position], i
         odds = 0.0
         for p in range(size):
             odds += (eta[0, p] - eta[1, p]) * statistic(data, p, i)
-        second_chance = 1 / (1 + math.exp(min(max(odds, -30.0), 30.0)))
+        second_chance = 1 / (1 + math.exp(min(max(odds, -_LONGEST_ODDS), _LONGEST_ODDS)))
         side = int(rng.random() < second_chance if splitting else z[i] == b)
         chance *= second_chance if side else 1 - second_chance
-        lists[1, position] = side
+        chosen[position] = side
         for p in range(size):
             sides[side, p] += statistic(data, p, i)
         if chance < 1e-100:
@@ -139,14 +146,14 @@ def split_or_merge(
     if splitting:
         for p in range(size):
             other[a, p], other[filled, p] = sides[0, p], sides[1, p]
-        slack += _log_target(log_marginal, other[:proposed], constants, hyper, alpha, log_counts)
+        slack += _log_target(target, other[:proposed], log_counts)
     if not slack + (-log_chance if splitting else log_chance) > 0:
         return filled
     copy_into(stats[:proposed], other)
     if splitting:
         z[second] = filled
         for position in range(count):
-            z[lists[0, position]] = filled if lists[1, position] else a
+            z[members[position]] = filled if chosen[position] else a
     else:
         for i in range(n):
             z[i] = low if z[i] == high else high if z[i] == filled - 1 else z[i]

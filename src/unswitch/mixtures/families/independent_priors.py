@@ -4,19 +4,37 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import gammaln
 
-from unswitch.core.compiled import kernel, on_arrays
+from unswitch.core.compiled import inline, kernel, on_arrays
 from unswitch.core.errors import Array
-from unswitch.mixtures.families.linear_priors import VARIANCE_SHARE, linear_frame
+from unswitch.mixtures.families.linear_defaults import Groups
+from unswitch.mixtures.families.linear_kernels import sizes
+from unswitch.mixtures.families.linear_priors import default_scale, linear_frame
 from unswitch.mixtures.families.normal import Normal
 from unswitch.mixtures.family import Family, Prior
 
 if TYPE_CHECKING:
     from unswitch.mixtures.model import Model
+
+
+class _Hyper(NamedTuple):
+    """The packed prior. Either `scale` is fixed, or it is NaN and hidden, as Gamma(g, rate h)."""
+
+    centre: float
+    spread: float
+    shape: float
+    scale: float = math.nan
+    g: float = math.nan
+    h: float = math.nan
+
+
+@inline
+def _unpacked(hyper: Array) -> _Hyper:
+    return _Hyper(hyper[0], hyper[1], hyper[2], hyper[3], hyper[4], hyper[5])
 
 
 @kernel
@@ -39,7 +57,7 @@ def _log_normal(value: Any, mean: Any, variance: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class _NormalMeans(Prior):
-    """`hyper` is (mean, variance, shape, scale); with a hidden scale, g and h replace the last."""
+    """Normal means, and inverse gamma variances whose scale is fixed or hidden."""
 
     mean: float | None = None
     variance: float | None = None
@@ -61,10 +79,18 @@ class _NormalMeans(Prior):
 
     def pack(self, model: Model) -> Array:
         frame = linear_frame(model)
-        hyper, unit = super().pack(model), frame.scale[0]
-        hyper[:2] = (hyper[0] - frame.centre[0, 0]) / unit, hyper[1] / unit**2
-        hyper[-1] *= unit**2 if self.hidden else unit**-2
-        return hyper
+        fields = self.fields()
+        unit = frame.scale[0]
+        return np.array(
+            _Hyper(
+                centre=(fields["mean"] - frame.centre[0, 0]) / unit,
+                spread=fields["variance"] / unit**2,
+                shape=self.shape,
+                scale=fields.get("scale", math.nan) / unit**2,
+                g=fields.get("g", math.nan),
+                h=fields.get("h", math.nan) * unit**2,
+            )
+        )
 
     @staticmethod
     def update(
@@ -73,21 +99,19 @@ class _NormalMeans(Prior):
         hyper: Array,
         theta: Array,
         state: Array,
-        rng: Any,
+        rng: np.random.Generator,
         random: bool,
     ) -> None:
         """Variances given means, then means given variances, then the hidden scale.
 
         In this order the density of the step is a permanent even when the variance is shared.
         """
-        centre = hyper[0]
-        spread = hyper[1]
-        shape = hyper[2]
-        shared = constants[3]
+        centre, spread, shape, scale, g, h = _unpacked(hyper)
+        shared = sizes(constants).shared
         components = len(theta)
         if len(state) and (state[0] <= 0 or stats[:, 0].sum() == 0):
-            state[0] = max(rng.standard_gamma(hyper[3]) if random else hyper[3], 1e-100) / hyper[4]
-        scale = state[0] if len(state) else hyper[3]
+            state[0] = max(rng.standard_gamma(g) if random else g, 1e-100) / h
+        scale = state[0] if len(state) else scale
         count = squares = precisions = 0.0
         for k in range(components):
             count += stats[k, 0]
@@ -102,22 +126,23 @@ class _NormalMeans(Prior):
             mean, variance = _mean_given(stats[k, 0], stats[k, 1], theta[k, 1], centre, spread)
             theta[k, 0] = mean + rng.standard_normal() * math.sqrt(variance) if random else mean
         if len(state):
-            after = hyper[3] + shape * (1 if shared else components)
-            state[0] = (rng.standard_gamma(after) if random else after) / (hyper[4] + precisions)
+            after = g + shape * (1 if shared else components)
+            state[0] = (rng.standard_gamma(after) if random else after) / (h + precisions)
 
     @staticmethod
     def log_density(theta: Array, state: Array, constants: Array, hyper: Array) -> float:
         """With a hidden scale, that is integrated out."""
-        shape, total, precisions = hyper[2], 0.0, 0.0
-        variances = 1 if constants[3] else len(theta)
+        centre, spread, shape, scale, g, h = _unpacked(hyper)
+        total = precisions = 0.0
+        variances = 1 if sizes(constants).shared else len(theta)
         for k in range(len(theta)):
-            total += _log_normal(theta[k, 0], hyper[0], hyper[1])
+            total += _log_normal(theta[k, 0], centre, spread)
             if k < variances:
                 total -= (shape + 1) * math.log(theta[k, 1]) + math.lgamma(shape)
                 precisions += 1.0 / theta[k, 1]
-        if len(hyper) == 4:
-            return total + variances * shape * math.log(hyper[3]) - hyper[3] * precisions
-        g, h, after = hyper[3], hyper[4], hyper[3] + variances * shape
+        if not math.isnan(scale):
+            return total + variances * shape * math.log(scale) - scale * precisions
+        after = g + variances * shape
         return (
             total
             + g * math.log(h)
@@ -129,7 +154,7 @@ class _NormalMeans(Prior):
     def log_update(
         self, model: Model, stats: Array, old: Array, state: Array, new: Array
     ) -> tuple[Array, Array]:
-        centre, spread, shape = model.hyper[:3]
+        centre, spread, shape, fixed_scale, _, _ = _Hyper(*model.hyper)
         count, first, second = (stats[:, :, None, p] for p in range(3))  # (J, K, 1)
         means, variances = new[:, None, None, :, 1], new[:, None, None, :, 2]  # (S, 1, 1, K)
         terms = on_arrays(_log_normal)(
@@ -137,11 +162,11 @@ class _NormalMeans(Prior):
         )
         squares = on_arrays(_squares)(count, first, second, old[:, :, None, 1])
         rest = -model.log_component_prior(new, np.zeros((len(new), state.shape[1])))[:, None]
-        if shared := model.data.constants[3]:
+        if shared := model.layout.shared.any():
             count = count.sum(axis=1, keepdims=True)
             squares = squares.sum(axis=1, keepdims=True)
         after = shape + count / 2
-        scale = (state[:, :, None] if self.hidden else model.hyper[3]) + squares / 2
+        scale = (state[:, :, None] if self.hidden else fixed_scale) + squares / 2
         spreads = (
             after * np.log(scale)
             - gammaln(after)
@@ -161,8 +186,14 @@ class Independent(_NormalMeans):
     scale: float | None = None
 
     def defaults(self, model: Model) -> dict[str, Any]:
-        variance = VARIANCE_SHARE * model.observations.y.var()
-        return super().defaults(model) | {"scale": max(self.shape - 1, 0.5) * variance}
+        if self.scale is not None:
+            return super().defaults(model)
+        scale = default_scale(model, Groups.of(model), 2 * self.shape).item() / 2
+        return super().defaults(model) | {"scale": scale}
+
+    def rescaled(self, factor: float) -> Self:
+        assert self.scale is not None
+        return replace(self, scale=self.scale * factor)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -179,6 +210,10 @@ class RichardsonGreen(_NormalMeans):
 
     def defaults(self, model: Model) -> dict[str, Any]:
         return super().defaults(model) | {"h": 10 / np.ptp(model.observations.y) ** 2}
+
+    def rescaled(self, factor: float) -> Self:
+        assert self.h is not None
+        return replace(self, h=self.h / factor)
 
     def flaw(self, model: Model, k: int) -> str | None:
         """K − 1 variances can shrink onto tied values, and take β with them."""

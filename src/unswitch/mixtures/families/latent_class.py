@@ -7,6 +7,8 @@ positions at which the items start, and the row's length.
 from __future__ import annotations
 
 import math
+import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from unswitch.mixtures.model import Model
 
 MAX_LEVELS = 100
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")  # such as #DIV/0! or #NAME?
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +43,7 @@ class _ItemPrior(Prior):
         hyper: Array,
         theta: Array,
         state: Array,
-        rng: Any,
+        rng: np.random.Generator,
         random: bool,
     ) -> None:
         for k in range(len(theta)):
@@ -77,6 +80,32 @@ class _ItemPrior(Prior):
                     )
                 total += math.lgamma(before) - math.lgamma(before + seen)
         return total
+
+    def memo_size(self, model: Model) -> int:
+        return model.layout.size - 1
+
+    @staticmethod
+    def memorise(stats: Array, constants: Array, hyper: Array, memo: Array) -> None:
+        for k in range(len(stats)):
+            for level in range(len(hyper)):
+                memo[k, level] = hyper[level] + stats[k, 1 + level]
+
+    @staticmethod
+    def log_predictive(
+        constants: Array, memo: Array, features: Array, own: int, out: Array
+    ) -> bool:
+        for k in range(len(out)):
+            out[k], chance, itself = 0.0, 1.0, 1.0 * (k == own)
+            for item in range(len(constants) - 1):
+                total = alike = 0.0
+                for level in range(constants[item], constants[item + 1]):
+                    count = memo[k, level] - itself * features[1 + level]
+                    total, alike = total + count, alike + count * features[1 + level]
+                chance *= alike / total if alike > 0 else 1.0  # a missing answer says nothing
+                if chance < 1e-100:
+                    out[k], chance = out[k] + math.log(chance), 1.0
+            out[k] += math.log(chance)
+        return True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -213,7 +242,11 @@ class Categorical(_Items):
         coords = {"item": self.items, "level": self.categories[0] if alike else range(levels.max())}
         return [
             Parameter(
-                "probability", "simplex", coords, mask=np.arange(levels.max()) < levels[:, None]
+                "probability",
+                "simplex",
+                coords,
+                mask=np.arange(levels.max()) < levels[:, None],
+                labels=None if alike else self.categories,
             )
         ]
 
@@ -261,10 +294,17 @@ def _answers(column: pd.Series) -> tuple[Any, ...]:
             f"{MAX_LEVELS}. Leave it out, or use another family."
         )
     spellings = pd.Series([a for a in found if isinstance(a, str)], dtype=object)
-    if (twice := spellings.str.strip().str.lower().duplicated(keep=False)).any():
+    if errors := [a for a in spellings if _SPREADSHEET_ERROR.fullmatch(a.strip())]:
+        raise InputError(
+            f"Column {column.name!r} holds the spreadsheet error {errors[0]}. Repair or empty "
+            "those cells, or list it in categories=."
+        )
+    plain = spellings.map(lambda a: unicodedata.normalize("NFKC", a).casefold().strip().rstrip("."))
+    if (twice := plain.duplicated(keep=False)).any():
         raise InputError(
             f"Column {column.name!r} has the answers {listing(map(repr, spellings[twice]))}, which "
-            "differ only in case or spaces. Spell them one way, or list them in categories=."
+            "differ only in case, spaces or punctuation. Spell them one way, or list them in "
+            "categories=."
         )
     found = [int(a) if isinstance(a, float) and a.is_integer() else a for a in found]
     return tuple(sorted(found, key=lambda answer: (isinstance(answer, str), answer)))

@@ -55,6 +55,9 @@ class LinearFrame(Frame):
     def coefficients_inward(self, coefficients: Array) -> Array:
         return np.linalg.inv(self.whitener) @ (coefficients - self.centre) / self.scale
 
+    def coefficients_outward(self, coefficients: Array) -> Array:
+        return np.asarray(self.whitener @ coefficients * self.scale + self.centre)
+
     def _products(self) -> Array:
         blocks, _, d = self.family.sizes()
         rows, columns = np.tril_indices(d)
@@ -66,9 +69,7 @@ class LinearFrame(Frame):
         return self._map(theta, self.coefficients_inward, 1 / self._products())
 
     def outward(self, theta: Array) -> Array:
-        return self._map(
-            theta, lambda b: self.whitener @ b * self.scale + self.centre, self._products()
-        )
+        return self._map(theta, self.coefficients_outward, self._products())
 
     def _map(self, theta: Array, move: Callable[[Array], Array], factors: Array) -> Array:
         batch, size = theta.shape[:-1], self.centre.size
@@ -118,10 +119,14 @@ class Linear(Family):
             ..., np.maximum(index, index.T)
         ]
 
+    def scatters(self, stats: Array) -> Array:
+        """Statistics (..., P) as each block's sums of products (..., blocks, p + d, p + d)."""
+        return stats[..., _structure(*self.sizes(), self.has_intercept())[1]]
+
     def score(self, theta: Array, stats: Array) -> Array:
         _, p, d = self.sizes()
         b, covariance = self.split(theta)
-        s = stats[..., _structure(*self.sizes(), self.has_intercept())[1]]
+        s = self.scatters(stats)
         product = np.multiply if p == d == 1 else np.matmul
         precision = 1 / covariance if d == 1 else np.linalg.inv(covariance)
         across = s[..., :p, p:] - product(s[..., :p, :p], b)

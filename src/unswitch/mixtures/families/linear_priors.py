@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from unswitch.core.compiled import on_arrays
 from unswitch.core.errors import Array, InputError
-from unswitch.mixtures.families import linear_kernels
+from unswitch.mixtures.families import linear_conjugate
 from unswitch.mixtures.families.linear import LinearFrame
+from unswitch.mixtures.families.linear_defaults import Groups
+from unswitch.mixtures.families.linear_kernels import BlockPrior
 from unswitch.mixtures.family import Prior
 from unswitch.mixtures.layout import positive_definite
 
 if TYPE_CHECKING:
     from unswitch.mixtures.model import Model
 
-VARIANCE_SHARE = 0.05  # the default prior mean of a component's variance, against the data's
+# Sums of squares carry rounding errors of about 1e-16 of their size, which the scale must outweigh.
+_LEAST_SCALE = 1e-15
 
 
 def linear_frame(model: Model) -> LinearFrame:
@@ -26,57 +30,101 @@ def linear_frame(model: Model) -> LinearFrame:
     return model.frame
 
 
+def default_scale(model: Model, groups: Groups, df: float) -> Array:
+    """The scale (columns, columns) in the data's units, where each block has `df` of freedom."""
+    units = linear_frame(model).scale
+    scale = block_diag(*groups.scale(df)) + 4 * _LEAST_SCALE * model.n * np.eye(len(units))
+    return np.asarray(scale * np.outer(units, units))
+
+
 @dataclass(frozen=True, kw_only=True)
 class _Conjugate(Prior):
     mean: Any = None
     kappa: Any = None
+    scale: Any = None
 
-    update = staticmethod(linear_kernels.update)
-    log_density = staticmethod(linear_kernels.log_density)
-    log_marginal = staticmethod(linear_kernels.log_marginal)
+    update = staticmethod(linear_conjugate.update)
+    log_density = staticmethod(linear_conjugate.log_density)
+    log_marginal = staticmethod(linear_conjugate.log_marginal)
+    memorise = staticmethod(linear_conjugate.memorise)
+    log_predictive = staticmethod(linear_conjugate.log_predictive)
 
-    def wishart(self, columns: int) -> tuple[float, Array]:
-        """The degrees of freedom and scale matrix of the covariance of all columns."""
+    scale_factor: ClassVar[float]  # the inverse Wishart's scale over the field `scale`
+
+    def wishart_df(self, columns: int) -> float:
+        """The degrees of freedom of the covariance of all columns."""
         raise NotImplementedError
 
-    def defaults(self, model: Model) -> dict[str, Any]:
-        y, x = model.observations.y, model.observations.x
-        return {
-            "mean": np.squeeze(y.mean(axis=0) if x is None else linear_frame(model).centre),
-            "kappa": 0.01,
-        }
+    def _block_df(self, frame: LinearFrame) -> float:
+        blocks, _, d = frame.family.sizes()
+        return self.wishart_df(blocks * d) - (blocks - 1)
 
-    def widened(self, factor: float) -> Self:
-        return replace(self, kappa=self.kappa / factor)
-
-    def pack(self, model: Model) -> Array:
-        frame = linear_frame(model)
+    def _block_means(self, frame: LinearFrame) -> Array:
+        """`mean` as (blocks, p, d), in the frame's units."""
         blocks, p, d = frame.family.sizes()
         if np.size(self.mean) not in (1, frame.centre.size):
             raise InputError(
                 f"The prior's mean needs {frame.centre.size} numbers, not {np.size(self.mean)}."
             )
         mean = frame.coefficients_inward(np.resize(self.mean, frame.centre.shape))
-        df, scale = self.wishart(blocks * d)
-        df = df - (blocks - 1)
-        scale = scale / np.outer(frame.scale, frame.scale)
-        if np.any(np.diag(scale) < 1e-12 * (self.kappa * np.sum(mean**2, axis=0) + model.n)):
+        return mean.reshape(blocks, p, d)
+
+    def _wishart_scale(self, frame: LinearFrame) -> Array:
+        """The scale matrix of the covariance of all columns, in the frame's units."""
+        scale, columns = self.scale_factor * np.array(self.scale), len(frame.scale)
+        scale = scale * np.eye(columns) if scale.shape in ((), (columns,)) else scale
+        if scale.shape != (columns, columns) or not positive_definite(scale):
+            raise InputError(
+                f"The prior's scale must be a symmetric positive definite {columns}×{columns} "
+                "matrix."
+            )
+        return np.asarray(scale / np.outer(frame.scale, frame.scale))
+
+    def defaults(self, model: Model) -> dict[str, Any]:
+        frame, groups = linear_frame(model), Groups.of(model)
+        df = self._block_df(frame)
+        mean = groups.centre if self.mean is None else self._block_means(frame)
+        scale = default_scale(model, groups, df) / self.scale_factor
+        return {
+            "mean": np.squeeze(frame.coefficients_outward(mean.reshape(frame.centre.shape))),
+            "kappa": groups.kappa(mean, df),
+            "scale": scale if "scale" in self.arrays else scale.item(),
+        }
+
+    def widened(self, factor: float) -> Self:
+        return replace(self, kappa=self.kappa / factor)
+
+    def rescaled(self, factor: float) -> Self:
+        return replace(self, scale=np.multiply(self.scale, factor))
+
+    def memo_size(self, model: Model) -> int:
+        return linear_conjugate.memo_size(*linear_frame(model).family.sizes())
+
+    def pack(self, model: Model) -> Array:
+        frame = linear_frame(model)
+        _, p, d = frame.family.sizes()
+        means, df = self._block_means(frame), self._block_df(frame)
+        scale = self._wishart_scale(frame)
+        squares = self.kappa * np.sum(means**2, axis=1).ravel() + model.n
+        if np.any(np.diag(scale) < _LEAST_SCALE / 4 * squares):
             raise InputError(
                 "The prior's scale is negligible beside the data's spread or the prior mean's "
                 "distance from them. Check that the prior is in the data's units."
             )
-        packed = []
-        for block in range(blocks):
-            own = slice(block * d, (block + 1) * d)
-            rows = np.hstack([np.eye(p), mean[:, own]])
-            packed += [*(self.kappa * rows.T @ rows).ravel(), *scale[own, own].ravel(), df]
-            packed += [0.5 * p * d * math.log(self.kappa / (2 * math.pi))]
-            packed += [
-                on_arrays(linear_kernels.log_wishart_constant)(
-                    df, d, np.linalg.slogdet(scale[own, own])[1]
-                )
-            ]
-        return np.array(packed)
+        fields: list[Any] = []
+        for block, mean in enumerate(means):
+            own = scale[block * d : (block + 1) * d, block * d : (block + 1) * d]
+            rows = np.hstack([np.eye(p), mean])
+            fields += BlockPrior(
+                scatter=(self.kappa * rows.T @ rows).ravel(),
+                scale=own.ravel(),
+                df=df,
+                log_normal_constant=0.5 * p * d * math.log(self.kappa / (2 * math.pi)),
+                log_wishart_constant=on_arrays(linear_conjugate.log_wishart_constant)(
+                    df, d, np.linalg.slogdet(own)[1]
+                ),
+            )
+        return np.hstack(fields)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,16 +136,12 @@ class NormalInverseGamma(_Conjugate):
     """
 
     shape: float = 1.5
-    scale: float | None = None
 
     signed = arrays = ("mean",)
+    scale_factor = 2.0
 
-    def defaults(self, model: Model) -> dict[str, Any]:
-        variance = VARIANCE_SHARE * linear_frame(model).scale[0] ** 2
-        return super().defaults(model) | {"scale": max(self.shape - 1, 0.5) * variance}
-
-    def wishart(self, columns: int) -> tuple[float, Array]:
-        return 2 * self.shape, 2 * np.full((1, 1), self.scale)
+    def wishart_df(self, columns: int) -> float:
+        return 2 * self.shape
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,29 +152,21 @@ class NormalInverseWishart(_Conjugate):
     """
 
     df: float | None = None
-    scale: Any = None
 
     signed = arrays = ("mean", "scale")
+    scale_factor = 1.0
 
     def defaults(self, model: Model) -> dict[str, Any]:
-        # With more columns, components differ less in each, and a narrow prior costs each one more.
-        share = VARIANCE_SHARE ** (len(linear_frame(model).scale) ** -0.5)
-        variances = share * linear_frame(model).scale ** 2
-        df = len(variances) + 2 if self.df is None else self.df
-        scale = max(df - len(variances) - 1, 1) * np.diag(variances)
-        return super().defaults(model) | {"df": df, "scale": scale, "kappa": share / 5}
+        df = {"df": self.wishart_df(len(linear_frame(model).scale))}
+        stated = all(field is not None for field in (self.mean, self.kappa, self.scale))
+        return df if stated else df | super().defaults(model)
 
-    def wishart(self, columns: int) -> tuple[float, Array]:
-        scale = np.array(self.scale)
-        scale = scale * np.eye(columns) if scale.shape in ((), (columns,)) else scale
-        if scale.shape != (columns, columns) or not positive_definite(scale):
-            raise InputError(
-                f"The prior's scale must be a symmetric positive definite {columns}×{columns} "
-                "matrix."
-            )
-        if self.df is None or self.df <= columns - 1:
+    def wishart_df(self, columns: int) -> float:
+        if self.df is None:
+            return columns + 2  # the fewest with which the covariance has a prior mean
+        if self.df <= columns - 1:
             raise InputError(
                 f"The prior's df is {self.df}, which makes it improper. It must exceed "
                 f"{columns - 1}."
             )
-        return self.df, scale
+        return self.df

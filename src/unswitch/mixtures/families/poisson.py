@@ -39,7 +39,7 @@ class Gamma(Prior):
         hyper: Array,
         theta: Array,
         state: Array,
-        rng: Any,
+        rng: np.random.Generator,
         random: bool,
     ) -> None:
         for k in range(len(theta)):

@@ -9,7 +9,7 @@ and merges clusters, which Gibbs steps alone take very long to do.
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln, logsumexp
@@ -17,75 +17,77 @@ from scipy.special import gammaln, logsumexp
 from unswitch.core import threads
 from unswitch.core.compiled import kernel
 from unswitch.core.errors import Array
-from unswitch.marginal.classical import Bridge
-from unswitch.marginal.estimate import Estimate, Estimator, widen
-from unswitch.marginal.importance import Dual
-from unswitch.mixtures.passes import Data, allocate, block_space, coefficients
-from unswitch.mixtures.starts import explore, pick
-from unswitch.samplers.gibbs import draw_parameters, sweep_cost
-from unswitch.samplers.split_merge import compact, move_space, split_or_merge
+from unswitch.core.vector import copy_into
+from unswitch.marginal.estimate import Estimate, Estimator, Partitions, widen
+from unswitch.marginal.estimators.bridge import Bridge
+from unswitch.marginal.estimators.dual import Dual
+from unswitch.mixtures.posterior import Target
+from unswitch.mixtures.search import explore
+from unswitch.mixtures.starts import pick
+from unswitch.samplers.gibbs import (
+    CALL_COST,
+    Moves,
+    draw_allocations,
+    draw_parameters,
+    moves_cost,
+    sweep_space,
+)
+from unswitch.samplers.split_merge import compact, split_or_merge
 
 CHAINS = 16
 _SWEEPS = 1500
+_TUNING_ROUNDS, _TUNING_SWEEPS = 6, 125
+_PARTITIONS = 125  # kept from each chain's last run, for other priors
 _NARROW = 10  # numbers in a component
-_TUNING_ROUNDS = 6
+# A K's share of the time over its target share. Below the first the bonuses are tuned again, below
+# the second the estimate is unsound, and tuning trusts no share below the third.
+_UNEVEN, _UNVISITED, _LEAST_TRUSTED = 0.2, 0.05, 0.1
+# The error of a log ratio. Above the first the chains start afresh, and above the second a few of
+# them carry the estimate.
+_UNSETTLED_ERROR, _UNSOUND_ERROR = 0.25, 0.27
+
+
+class _Rungs(NamedTuple):
+    """The prior over K and partitions, bonuses included, by the number t of clusters."""
+
+    log_counts: Array  # (t): the log weight of each partition, apart from its clusters' sizes
+    chances: Array  # (t, K): the probability of K given t
 
 
 @kernel
 def _walk(
-    natural: Any,
-    update: Any,
-    log_marginal: Any,
-    data: Data,
-    hyper: Array,
-    alpha: Array,
-    log_counts: Array,
-    chances: Array,
+    target: Target,
+    moves: Moves,
+    rungs: _Rungs,
     theta: Array,
     state: Array,
     k: int,
     sweeps: int,
-    moves: int,
-    rng: Any,
     visits: Array,
+    kept: Array,
+    rng: np.random.Generator,
 ) -> int:
-    """Count the sweeps with each number t of clusters in `visits`, and return the last K.
+    """Count the sweeps with each number of clusters in `visits`, and return the last K.
 
-    chances[t, K] is the probability of K given t.
+    `kept` gets the statistics of evenly spaced sweeps.
     """
-    most, size = len(theta), len(data.pairs)
-    space = block_space(data, most)
-    eta = np.empty((most, size))
-    stats = np.empty((most, size))
-    scratch = move_space(data, most, theta.shape[1])
-    z = np.empty(data.rows * moves, np.int8)
-    names = np.empty(most, np.int8)
-    for _ in range(sweeps):
-        coefficients(natural, theta[:k], data.constants, eta[:k])
-        allocate(data, eta[:k], data.rows, stats[:k], z, rng, space)
+    space, alpha = sweep_space(target, *theta.shape), np.full(len(theta), target.alpha)
+    stats, names, splitting = space.stats, space.names, moves.split_merge > 0
+    z = space.z[: target.data.rows * splitting]
+    for sweep in range(sweeps):
+        draw_allocations(target, theta[:k], moves, splitting, rng, space)
         filled = compact(stats[:k], z, names)
         for j in range(k):
             for a in range(theta.shape[1] if names[j] >= 0 else 0):
                 theta[names[j], a] = theta[j, a]
-        for _ in range(moves):
-            filled = split_or_merge(
-                natural,
-                update,
-                log_marginal,
-                data,
-                hyper,
-                alpha[0],
-                log_counts,
-                stats,
-                z,
-                filled,
-                rng,
-                scratch,
-            )
+        if splitting:
+            filled = split_or_merge(target, rungs.log_counts, stats, z, filled, rng, space.split)
         visits[filled] += 1
-        k = pick(chances[filled], 1.0, rng)
-        stats[filled:k] = 0.0
-        draw_parameters(update, stats[:k], data.constants, hyper, alpha, theta[:k], state, rng)
+        k = pick(rungs.chances[filled], 1.0, rng)
+        stats[filled:] = 0.0
+        if len(kept):
+            copy_into(kept[sweep * len(kept) // sweeps], stats)
+        draw_parameters(target, stats[:k], alpha, theta[:k], state, rng)
     return k
 
 
@@ -117,38 +119,28 @@ class Ladder(Estimator):
             self.theta[1::2] = explore(model, most, CHAINS // 2, rng, max_steps=20).theta
             self.ks[1::2] = most
         for _ in range(_TUNING_ROUNDS):
-            self._run(_SWEEPS // 12, afresh=True)
+            self._run(_TUNING_SWEEPS, afresh=True)
             self._tune()
         self._run(_SWEEPS, afresh=True)
 
     def _run(self, sweeps: int, *, afresh: bool) -> None:
-        model, moves = self.model, int(self.model.prior.conjugate and self.model.n > 1)
+        model, moves = self.model, Moves.suited(self.model, self.most, 1.0)
         log_counts = logsumexp(self.ways + self.bonus, axis=1)
         self.chances = np.exp(self.ways + self.bonus - log_counts[:, None])
-        cost = sweep_cost(model, (self.anchor.k + self.most + 1) // 2) * (1 + 1.5 * moves)
-        alpha = np.full(self.most, model.prior.alpha)
+        rungs = _Rungs(log_counts, self.chances)
+        cost = moves_cost(model, (self.anchor.k + self.most + 1) // 2, moves)
         if afresh:
             self.visits = np.zeros((CHAINS, self.most + 1))
+        self.kept = np.zeros((CHAINS, min(_PARTITIONS, sweeps), self.most, len(model.data.pairs)))
 
         def walk(c: int) -> None:
-            for span in threads.spans(sweeps, int(5e7 / cost)):
+            for span in threads.spans(sweeps, int(CALL_COST / cost)):
                 threads.checkpoint()
+                now = self.theta[c], self.state[c], self.ks[c]
+                count, slots = span.stop - span.start, self.kept.shape[1]
+                kept = self.kept[c, span.start * slots // sweeps : span.stop * slots // sweeps]
                 self.ks[c] = _walk(
-                    model.natural,
-                    model.update,
-                    model.marginal,
-                    model.data,
-                    model.hyper,
-                    alpha,
-                    log_counts,
-                    self.chances,
-                    self.theta[c],
-                    self.state[c],
-                    self.ks[c],
-                    span.stop - span.start,
-                    moves,
-                    self.streams[c],
-                    self.visits[c],
+                    model.target, moves, rungs, *now, count, self.visits[c], kept, self.streams[c]
                 )
 
         threads.run(walk, range(CHAINS))
@@ -161,7 +153,7 @@ class Ladder(Estimator):
         return np.asarray(shares / shares.sum() * target.sum() / target)
 
     def _tune(self) -> None:
-        self.bonus[self.anchor.k :] -= np.log(np.maximum(self._evenness(), 0.1))
+        self.bonus[self.anchor.k :] -= np.log(np.maximum(self._evenness(), _LEAST_TRUSTED))
 
     def _ratio(self, k: int) -> tuple[float, float]:
         ends = self.visits @ self.chances[:, [k, self.anchor.k]] + 1e-300
@@ -175,7 +167,7 @@ class Ladder(Estimator):
         """Run on, or extend the anchor if its error is larger. Retune while time is uneven."""
         anchor = self.anchor.estimate(self.anchor.k)
         se = self._ratio(self.most)[1]
-        unsettled = self._evenness().min() < 0.2 or se > 0.25
+        unsettled = self._evenness().min() < _UNEVEN or se > _UNSETTLED_ERROR
         if anchor.problem or (anchor.se > se and not unsettled):
             before = self.anchor.work
             self.anchor.extend()
@@ -185,11 +177,14 @@ class Ladder(Estimator):
             self._tune()
         self._run(math.ceil(self.visits[0].sum() * (2 if unsettled else share)), afresh=unsettled)
 
+    def partitions(self, k: int) -> Partitions:
+        return Partitions(self.kept, self.chances[np.count_nonzero(self.kept[..., 0], axis=2), k])
+
     def estimate(self, k: int) -> Estimate:
         anchor = self.anchor.estimate(self.anchor.k)
         ratio, se = self._ratio(k)
         problem = anchor.problem and f"at K={self.anchor.k}, {anchor.problem}"
-        if not se < 0.27 or self._evenness()[[0, k - self.anchor.k]].min() < 0.05:
+        if not se < _UNSOUND_ERROR or self._evenness()[[0, k - self.anchor.k]].min() < _UNVISITED:
             problem = f"its chains seldom move between K={self.anchor.k} and K={k}"
         details = {"from_k": self.anchor.k, "sweeps": int(self.visits.sum())}
         return Estimate("ladder", anchor.value + ratio, math.hypot(anchor.se, se), problem, details)

@@ -3,14 +3,17 @@
 No label appears, and it needs only a family's Gibbs sweep, so it serves every prior. A position
 t means the first ⌊t⌋ observations, and the next one with its densities to the power t − ⌊t⌋. A
 pilot run fixes the stages, so that each later run is unbiased, and runs are independent.
+
+Reference: Chopin (2002), "A sequential particle filter method for static models".
 """
 
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from scipy.constants import golden
 
 from unswitch.core import threads
 from unswitch.core.compiled import kernel, lean
@@ -18,8 +21,8 @@ from unswitch.core.errors import Array, LimitError
 from unswitch.core.vector import copy_into
 from unswitch.marginal.estimate import Estimate, Estimator, log_mean
 from unswitch.mixtures.em import m_step
-from unswitch.mixtures.model import Model
 from unswitch.mixtures.passes import (
+    PADDING,
     Data,
     all_statistics,
     allocate,
@@ -28,8 +31,9 @@ from unswitch.mixtures.passes import (
     log_likelihood,
     statistic,
 )
+from unswitch.mixtures.posterior import Posterior, Target
 from unswitch.mixtures.starts import pick
-from unswitch.samplers.gibbs import draw_parameters, sweep_cost
+from unswitch.samplers.gibbs import CALL_COST, draw_parameters, sweep_cost
 
 RUNS = 16
 FIRST_SIZE = 48  # particles in a run at its last stage; cheaper stages have more
@@ -37,6 +41,16 @@ SWEEPS = 3
 _PILOT_SIZE = 128
 _KEPT_SHARE = 0.75  # of the effective sample size, in each stage
 _EXTREME = 1e80  # prior draws beyond this may have been clamped, which would bias small powers
+_RESAMPLE_BELOW = 0.6  # of the effective sample size
+_MOST_DOUBLINGS = 3  # of the particles at cheap stages
+_LONGEST_STEP = 1 / 3  # of the observations so far
+_SHORTEST_STEP = 1e-9  # as a power of one observation
+_BACKTRACK = 1.5  # by which a step that is too long is divided
+_ORDER_LEVELS = 12  # halvings of the data, in `balanced_order`
+# The standard deviation of the runs' logs. Up to the first their mean is near normal, so more runs
+# help; up to the second its error can be trusted; and past the third no affordable size helps.
+_NORMAL_SPREAD, _SOUND_SPREAD, _HOPELESS_SPREAD = 0.45, 0.9, 2.5
+_ENLARGEMENT = 3  # of the particles, when runs start afresh
 
 
 class Cloud(NamedTuple):
@@ -68,16 +82,12 @@ def _partial_terms(data: Data, eta: Array, theta: Array, position: float, terms:
 
 @kernel
 def _stage(
-    natural: Any,
-    update: Any,
-    data: Data,
-    hyper: Array,
-    alpha: float,
+    target: Target,
     cloud: Cloud,
     start: float,
     end: float,
     sweeps: int,
-    rng: Any,
+    rng: np.random.Generator,
     gains: Array,
 ) -> None:
     """Move each particle at `start`, and fill `gains` with its log weight for going on to `end`.
@@ -85,6 +95,7 @@ def _stage(
     Every state that it visits is weighed. The gain is their mean, and one is kept in proportion.
     """
     count, k, size = cloud.theta.shape
+    data, natural = target.data, target.natural
     space = block_space(data, k)
     eta = np.empty((k, len(data.pairs)))
     stats = np.empty((k, len(data.pairs)))
@@ -101,13 +112,13 @@ def _stage(
         for _ in range(max(sweeps, 1)):
             if sweeps:
                 allocate(data, eta, row, stats, nothing, rng, space)
-                counts[:] = alpha
+                counts[:] = target.alpha
                 if power > 0:
                     j = pick(terms, 1.0, rng)
                     counts[j] += 1 - power
                     for p in range(len(data.pairs)):
                         stats[j, p] += power * statistic(data, p, row)
-                draw_parameters(update, stats, data.constants, hyper, counts, theta, state, rng)
+                draw_parameters(target, stats, counts, theta, state, rng)
                 coefficients(natural, theta, data.constants, eta)
             gain = _partial_terms(data, eta, theta, end, terms) + log_likelihood(
                 data, eta, row, int(end), space
@@ -128,7 +139,7 @@ def balanced_order(features: Array, rng: np.random.Generator) -> Array:
     """
     n = features.shape[1]
     order = rng.permutation(n)
-    for level in range(min(int(math.log2(n)) + 1, 12) if len(features) > 1 else 1):
+    for level in range(min(int(math.log2(n)) + 1, _ORDER_LEVELS) if len(features) > 1 else 1):
         cells = np.arange(n) * 2**level // n
         firsts = np.flatnonzero(np.diff(cells, prepend=-1))
         values = features[:, order]
@@ -139,7 +150,7 @@ def balanced_order(features: Array, rng: np.random.Generator) -> Array:
         order = order[
             np.lexsort((values[np.repeat(spreads.argmax(axis=0), sizes), np.arange(n)], cells))
         ]
-    return order[np.argsort((np.arange(n) * 0.6180339887498949 + rng.random()) % 1)]
+    return order[np.argsort((np.arange(n) * golden + rng.random()) % 1)]
 
 
 def _kept_share(log_weights: Array) -> float:
@@ -164,15 +175,20 @@ def _resampled(cloud: Cloud, size: int, rng: np.random.Generator) -> Cloud:
 
 
 class Sequential(Estimator):
+    """Independent runs through the same stages."""
+
     def __init__(
-        self, model: Model, k: int, rng: np.random.Generator, most_stages: int = 3000
+        self, model: Posterior, k: int, rng: np.random.Generator, most_stages: int = 3000
     ) -> None:
         self.k, self.rng, self.log_base = k, rng, model.total_log_base
-        self.model, self.hyper = model, model.hyper
-        self.data = model.with_rows(balanced_order(model.data.features[1:, : model.n], rng)).data
+        self.model = model
+        ordered = model.with_rows(balanced_order(model.data.features[1:, : model.n], rng))
+        self.target = model.target._replace(data=ordered.data)
         self.stages = self._pilot(most_stages)
-        costs = np.array([sweep_cost(model, k, int(t) + 32) for t in self.stages[1:]])
-        self.factors = 2 ** np.minimum(np.floor(np.log2(costs[-1] / costs) / 2), 3).astype(int)
+        costs = np.array([sweep_cost(model, k, int(t) + PADDING) for t in self.stages[1:]])
+        self.factors = 2 ** np.minimum(
+            np.floor(np.log2(costs[-1] / costs) / 2), _MOST_DOUBLINGS
+        ).astype(int)
         self.particle_work = SWEEPS * float(self.factors @ costs) / 1e9
         self.size, self.values = FIRST_SIZE, np.empty(0)
         self._run(RUNS)
@@ -181,28 +197,16 @@ class Sequential(Estimator):
         self, cloud: Cloud, start: float, end: float, sweeps: int, rng: np.random.Generator
     ) -> Array:
         model, gains = self.model, np.empty(len(cloud.theta))
-        for span in threads.spans(len(gains), int(3e7 / sweep_cost(model, self.k, int(end)))):
+        for span in threads.spans(len(gains), int(CALL_COST / sweep_cost(model, self.k, int(end)))):
             threads.checkpoint()
             part = Cloud(*(field[span] for field in cloud))
-            _stage(
-                model.natural,
-                model.update,
-                self.data,
-                self.hyper,
-                model.prior.alpha,
-                part,
-                start,
-                end,
-                sweeps,
-                rng,
-                gains[span],
-            )
+            _stage(self.target, part, start, end, sweeps, rng, gains[span])
         return gains
 
     def _blank(self, size: int) -> Cloud:
         """Particles that the first sweep, which sees no data, turns into draws from the prior."""
         theta, _ = m_step(
-            self.model, all_statistics(self.data, np.zeros((1, self.model.n), np.int64), 1)
+            self.model, all_statistics(self.target.data, np.zeros((1, self.model.n), np.int64), 1)
         )
         hidden = len(self.model.prior.hidden)
         return Cloud(np.tile(theta, (size, self.k, 1)), np.zeros((size, hidden)), np.zeros(size))
@@ -219,13 +223,13 @@ class Sequential(Estimator):
                     "The prior is too vague for the sequential estimator: its draws pass the "
                     "range of floating point. Use the default method."
                 )
-            step = min(2 * step, max(now / 3, 1.0))
+            step = min(2 * step, max(now * _LONGEST_STEP, 1.0))
             while True:
                 end = float(min(int(now + step) if step >= 1 else min(now + step, int(now) + 1), n))
                 gains = self._advance(cloud, now, end, 0, rng)
-                if step < 1e-9 or _kept_share(gains) > _KEPT_SHARE:
+                if step < _SHORTEST_STEP or _kept_share(gains) > _KEPT_SHARE:
                     break
-                step = min(step, end - now) / 1.5
+                step = min(step, end - now) / _BACKTRACK
             stages.append(end)
             if len(stages) > most_stages:
                 raise LimitError(
@@ -243,20 +247,23 @@ class Sequential(Estimator):
             for start, end, factor in zip(
                 self.stages[:-1], self.stages[1:], self.factors, strict=True
             ):
-                if len(cloud.theta) != self.size * factor or _kept_share(cloud.log_weights) < 0.6:
+                if (
+                    len(cloud.theta) != self.size * factor
+                    or _kept_share(cloud.log_weights) < _RESAMPLE_BELOW
+                ):
                     cloud = _resampled(cloud, self.size * factor, rng)
                 cloud.log_weights[:] += self._advance(cloud, start, end, SWEEPS, rng)
             return _log_average(cloud.log_weights)
 
         self.values = np.append(self.values, threads.run(one, self.rng.spawn(runs)))
-        self.hopeless = not self.values.std() < 2.5
+        self.hopeless = not self.values.std() < _HOPELESS_SPREAD
         self.work += runs * self.size * self.particle_work
 
     def extend(self, share: float = 1.0) -> None:
         """More runs; or larger ones afresh, while they differ too much for a normal mean."""
         runs = len(self.values)
-        if not self.values.std() < 0.45:
-            self.size = self.size * 3 * runs // RUNS
+        if not self.values.std() < _NORMAL_SPREAD:
+            self.size = self.size * _ENLARGEMENT * runs // RUNS
             self.values = np.empty(0)
             runs = RUNS
         self._run(runs if not len(self.values) else 2 * math.ceil(share * runs / 2))
@@ -266,7 +273,7 @@ class Sequential(Estimator):
         spread = float(self.values.std())
         problem = (
             None
-            if spread < 0.9
+            if spread < _SOUND_SPREAD
             else f"its {len(self.values)} runs differ by {spread:.2g} (standard deviation)"
         )
         details = {"stages": len(self.stages) - 1, "particles": self.size * len(self.values)}

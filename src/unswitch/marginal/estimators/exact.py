@@ -10,13 +10,14 @@ from scipy.special import gammaln, logsumexp
 from unswitch.core.compiled import kernel
 from unswitch.core.errors import Array
 from unswitch.marginal.estimate import Estimate, Estimator
-from unswitch.mixtures.model import Model
 from unswitch.mixtures.passes import all_statistics
+from unswitch.mixtures.posterior import Posterior
 
-MAX_ROWS = 15
+MAX_ROWS = 15  # the sum takes 3^n steps for each component
+_NEGLIGIBLE = 45.0  # in log below the largest term, where even 2^15 terms change no digit
 
 
-def is_exact(model: Model, k: int) -> bool:
+def is_exact(model: Posterior, k: int) -> bool:
     return model.prior.conjugate and (
         k == 1 or (model.n <= MAX_ROWS and not model.layout.shared.any())
     )
@@ -34,7 +35,7 @@ def _add_block(blocks: Array, before: Array) -> Array:
             term = blocks[subset ^ rest] + before[rest]
             if term > top:
                 top, total = term, total * math.exp(top - term) + 1.0
-            elif term > top - 45:
+            elif term > top - _NEGLIGIBLE:
                 total += math.exp(term - top)
             if rest == 0:
                 break
@@ -46,7 +47,7 @@ def _add_block(blocks: Array, before: Array) -> Array:
 class Exact(Estimator):
     """The sums over partitions with t blocks do not depend on K, so every K shares them."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Posterior) -> None:
         self.model = model
         self.blocks = self.table = np.empty(0)
         self.sums: list[float] = []

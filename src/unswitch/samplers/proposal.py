@@ -18,27 +18,24 @@ from unswitch.core import threads
 from unswitch.core.compiled import kernel
 from unswitch.core.errors import Array
 from unswitch.mixtures.family import log_allocation_prior
-from unswitch.mixtures.model import Model
+from unswitch.mixtures.posterior import Posterior, Target
+from unswitch.permutations.algebra import permute
 from unswitch.permutations.permanent import log_permanent
+from unswitch.rules.bayes_rule import bayes
 from unswitch.samplers.gibbs import Chains, draw_parameters
 
 LARGEST_BLOCK = 12  # overlapping components that a permanent here may hold
+# In turn, how many times each state's statistics are shrunk in a defended proposal.
+_SHRINKINGS = (0, 1, 0, 0, 2, 0, 1, 0, 0, 4)
 
 
 @kernel
 def _draw(
-    update: Any,
-    stats: Array,
-    picks: Array,
-    constants: Array,
-    hyper: Array,
-    alpha: Array,
-    theta: Array,
-    state: Array,
-    rng: Any,
+    target: Target, stats: Array, picks: Array, theta: Array, state: Array, rng: np.random.Generator
 ) -> None:
+    alpha = np.full(theta.shape[1], target.alpha)
     for s in range(len(picks)):
-        draw_parameters(update, stats[picks[s]], constants, hyper, alpha, theta[s], state[s], rng)
+        draw_parameters(target, stats[picks[s]], alpha, theta[s], state[s], rng)
 
 
 def permanents(logs: Array) -> Array:
@@ -54,14 +51,14 @@ def diagonals(logs: Array) -> Array:
 class Proposal:
     """J states: statistics (J, K, P), their theta and hidden state, and how to sum permutations."""
 
-    model: Model
+    model: Posterior
     stats: Array
     theta: Array
     state: Array
     summed: Callable[[Array], Array] = permanents
 
     @classmethod
-    def of(cls, model: Model, chains: Chains) -> Proposal:
+    def of(cls, model: Posterior, chains: Chains) -> Proposal:
         count = chains.theta.shape[0] * chains.theta.shape[1]
         stats, theta, state = (
             v.reshape(count, *v.shape[2:]) for v in (chains.stats, chains.theta, chains.state)
@@ -82,10 +79,15 @@ class Proposal:
             state=np.concatenate([self.state, other.state]),
         )
 
+    def aligned(self) -> Proposal:
+        """The same states, relabelled into one copy of the mode."""
+        perms = bayes(self.theta, occupied=self.stats[..., 0] > 0).permutations
+        return replace(self, stats=permute(self.stats, perms), theta=permute(self.theta, perms))
+
     def defended(self) -> Proposal:
         """With some states' statistics shrunk, so that q has wider tails than the posterior."""
         wider = 1 / (1 + 3 / math.sqrt(self.model.layout.free(self.stats.shape[1])))
-        powers = np.resize([0, 1, 0, 0, 2, 0, 1, 0, 0, 4], len(self))
+        powers = np.resize(_SHRINKINGS, len(self))
         return replace(self, stats=self.stats * (wider**powers)[:, None, None])
 
     def work(self, draws: int) -> float:
@@ -106,18 +108,7 @@ class Proposal:
     def step(self, picks: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """The next Gibbs step from each of the states `picks`."""
         model, theta, state = self.model, self.theta[picks], self.state[picks]
-        alpha = np.full(theta.shape[1], model.prior.alpha)
-        _draw(
-            model.update,
-            np.ascontiguousarray(self.stats),
-            picks,
-            model.data.constants,
-            model.hyper,
-            alpha,
-            theta,
-            state,
-            rng,
-        )
+        _draw(model.target, np.ascontiguousarray(self.stats), picks, theta, state, rng)
         return theta, state
 
     @cached_property

@@ -1,4 +1,8 @@
-"""Dual importance sampling, with a proposal built from chains in every mode that a search finds."""
+"""Dual importance sampling, with a proposal built from chains in every mode that a search finds.
+
+Reference: Lee and Robert (2016), "Importance sampling schemes for evidence approximation in
+mixture models".
+"""
 
 from __future__ import annotations
 
@@ -9,29 +13,25 @@ import numpy as np
 from scipy.special import softmax
 
 from unswitch.core.errors import Array
-from unswitch.marginal.collapsed import collapsed_chains, collapsed_cost, is_rugged
-from unswitch.marginal.estimate import Estimate, Estimator, log_mean
-from unswitch.marginal.proposal import Proposal
-from unswitch.mixtures.em import Climbs
-from unswitch.mixtures.estimation import default_starts
+from unswitch.marginal.estimate import Estimate, Estimator, Partitions, log_mean
 from unswitch.mixtures.family import TINY
-from unswitch.mixtures.model import Model
-from unswitch.mixtures.starts import explore
-from unswitch.samplers.gibbs import Chains, run_chains, sweep_cost
+from unswitch.mixtures.posterior import Posterior
+from unswitch.samplers.collapsed import is_rugged
+from unswitch.samplers.gibbs import PLAIN, Chains, Moves, moves_cost, run_chains, sweep_cost
+from unswitch.samplers.modes import MARGIN, search
+from unswitch.samplers.proposal import Proposal
 from unswitch.samplers.weights import weight_problem
 
 CHAINS = 32
-FIRST_STATES = 256
-FIRST_DRAWS = 1500
-MARGIN, _MAX_MODES = 10.0, 256  # in log mass below the best; and the most that get a chain
+_FIRST_STATES = 256  # of Gibbs chains, in the proposal
+_FIRST_DRAWS = 1500
+_PILOT_DRAWS = 500  # whose weights share the chains out among the modes
+_MOST_MODES = 256  # that get a chain
+_SEARCH_STATES = 4  # kept from each mode's chain
 _WARMUP, _THIN = 60, 5
-
-
-def search(model: Model, k: int, rng: np.random.Generator, *, every_mode: bool = True) -> Climbs:
-    """EM from many starts. With `every_mode`, on until no more modes of any weight turn up."""
-    return explore(
-        model, k, default_starts(model, k), rng, 100, rounds=16 * every_mode, margin=MARGIN
-    )
+_SPLIT_MERGE = 0.25  # the chance of a try in each sweep, where the posterior is rugged
+_PARTITIONS = 32  # from each chain, for other priors
+_UNEVEN = 5  # draws for each effective one, above which the proposal needs more states
 
 
 def _with_empty(theta: Array, k: int) -> Array:
@@ -50,7 +50,7 @@ class Dual(Estimator):
 
     def __init__(
         self,
-        model: Model,
+        model: Posterior,
         k: int,
         rng: np.random.Generator,
         fewer: Sequence[Array] = (),
@@ -60,33 +60,30 @@ class Dual(Estimator):
         """Each of `fewer` has too few components, and starts a chain with the rest empty."""
         self.model, self.k, self.rng = model, k, rng
         self.found = found = search(model, k, rng, every_mode=every_mode)
-        modes = found.leading(MARGIN)[: _MAX_MODES if every_mode else CHAINS]
+        modes = found.leading(MARGIN)[: _MOST_MODES if every_mode else CHAINS]
         others = np.resize(np.arange(len(found.theta)), max(CHAINS - len(modes), CHAINS // 2))
         padded = [_with_empty(theta, k) for theta in fewer]
         starts = np.array([*found.theta[modes], *found.theta[others], *padded])
         self.chains = max(CHAINS, len(modes))
-        self.searched = Proposal.of(model, self._chains(starts, None, 4))
+        self.searched = Proposal.of(model, self._chains(starts, None, _SEARCH_STATES))
         self.proposal = self.searched.defended()
-        self.states = max(FIRST_STATES, 2 * self.chains)
-        self._sample(FIRST_DRAWS // 3, afresh=True)
+        self.states = max(_FIRST_STATES, 2 * self.chains)
+        self._sample(_PILOT_DRAWS, afresh=True)
         self._rebuild()
-        self._sample(FIRST_DRAWS, afresh=True)
+        self._sample(_FIRST_DRAWS, afresh=True)
 
     def _chains(self, theta: Array, state: Array | None, draws: int) -> Chains:
-        if is_rugged(self.model, self.k):
-            warmup = _WARMUP if state is None else _WARMUP // 3  # the first chains also search
-            self.work += (
-                len(theta) * (warmup + 2 * draws) * collapsed_cost(self.model, self.k) / 1e9
-            )
-            return collapsed_chains(self.model, theta, self.rng, draws=draws, warmup=warmup, thin=2)
-        self.work += len(theta) * (_WARMUP + draws * _THIN) * sweep_cost(self.model, self.k) / 1e9
+        model = self.model
+        moves = Moves.suited(model, self.k, _SPLIT_MERGE) if is_rugged(model, self.k) else PLAIN
+        self.work += len(theta) * (_WARMUP + draws * _THIN) * moves_cost(model, self.k, moves) / 1e9
         return run_chains(
-            self.model,
+            model,
             theta,
             self.rng,
             draws=draws,
             warmup=_WARMUP,
             thin=_THIN,
+            moves=moves,
             state=state,
             statistics=True,
         )
@@ -107,8 +104,11 @@ class Dual(Estimator):
         )
         return self._chains(self.theta[picks], self.state[picks], draws)
 
+    def partitions(self, k: int) -> Partitions:
+        return Partitions(self.posterior(_PARTITIONS).stats, np.ones((CHAINS, _PARTITIONS)))
+
     def _rebuild(self) -> None:
-        kept = self.searched.take(slice(None, None, 2 if self.states == FIRST_STATES else 1))
+        kept = self.searched.take(slice(None, None, 2 if self.states == _FIRST_STATES else 1))
         self.proposal = (
             Proposal.of(self.model, self.posterior(self.states // self.chains, self.chains))
             .joined(kept)
@@ -118,7 +118,7 @@ class Dual(Estimator):
     def extend(self, share: float = 1.0) -> None:
         """More draws; or, while the weights are uneven, a proposal with more states."""
         shares = softmax(self.log_weights)
-        uneven = not len(shares) * np.sum(shares**2) < 5 and self.states < len(shares)
+        uneven = not len(shares) * np.sum(shares**2) < _UNEVEN and self.states < len(shares)
         if uneven:
             self.states *= 2
             self._rebuild()

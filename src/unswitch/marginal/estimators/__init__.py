@@ -1,0 +1,1 @@
+"""Estimators of the evidence for built-in mixtures, one to a file."""

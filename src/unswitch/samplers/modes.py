@@ -1,0 +1,114 @@
+"""The modes of a mixture's posterior, other than its K! copies: finding them, and their shares."""
+
+from __future__ import annotations
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from unswitch.core.errors import Array
+from unswitch.mixtures.conditional import posterior_modes
+from unswitch.mixtures.family import log_allocation_prior
+from unswitch.mixtures.maxima import Climbs
+from unswitch.mixtures.passes import all_probabilities
+from unswitch.mixtures.posterior import Posterior
+from unswitch.mixtures.search import default_starts, explore
+from unswitch.permutations.assignment import assign
+from unswitch.rules.loop import spread_rows
+from unswitch.samplers.gibbs import Chains
+
+# A mode whose rough log mass is this far below the best one's is negligible. That allows for an
+# error of 5 in the rough masses, and still leaves it under 1% of the posterior.
+MARGIN = 10.0
+_SEARCH_STEPS = 100  # of EM from each start
+_SEARCH_ROUNDS = 16  # in which good maxima swap components
+_COMPARED_ROWS = 2000  # on which modes are climbed to and compared
+_DIFFERENT = 0.05  # the share of observations that two modes must classify differently
+_LEAST_SHARE = 0.05  # of the draws, for a mode to be reported
+# Ashman's D for two groups of draws with a valley between them. Cutting one normal in half gives
+# 2.6, and a flat ridge 3.5.
+_VALLEY = 4.0
+
+
+class Rivals(NamedTuple):
+    """Modes that all matter, the likeliest first, and the one that each draw is in."""
+
+    shares: Array
+    labels: Array  # (chain, draw)
+
+
+def search(
+    model: Posterior, k: int, rng: np.random.Generator, *, every_mode: bool = True
+) -> Climbs:
+    """EM from many starts. With `every_mode`, on until no more modes of any weight turn up."""
+    rounds = _SEARCH_ROUNDS * every_mode
+    return explore(
+        model, k, default_starts(model, k), rng, _SEARCH_STEPS, rounds=rounds, margin=MARGIN
+    )
+
+
+def rough_masses(model: Posterior, chains: Chains) -> Array:
+    """About the log mass of the mode that each chain is in, up to a constant.
+
+    Under a conjugate prior it is the mean of log p(y, z) − log p(z | θ, y), which counts a mode's
+    volume as well as its height. Otherwise it is the mean log likelihood.
+    """
+    theta, stats = (v.reshape(-1, *v.shape[2:]) for v in (chains.theta, chains.stats))
+    values = model.log_likelihood(theta)
+    if model.prior.conjugate:
+        values += model.log_marginal(stats) + log_allocation_prior(stats[..., 0], model.prior.alpha)
+        values -= np.sum(stats * model.coefficients(theta), axis=(1, 2))
+    return np.asarray(values.reshape(len(chains.theta), -1).mean(axis=1))
+
+
+def _best_total(scores: Array) -> Array:
+    """For each of `scores` (S, K, K), the largest sum with one entry from each row and column."""
+    scores = np.clip(np.nan_to_num(scores), -1e200, 1e200)
+    return np.asarray(np.take_along_axis(scores, assign(-scores)[..., None], 2).sum(axis=(1, 2)))
+
+
+def _different_peaks(model: Posterior, starts: Array) -> Array:
+    """The peaks above `starts`, less any that classify nearly as a higher one does."""
+    few = (
+        model
+        if model.n <= _COMPARED_ROWS
+        else model.with_rows(spread_rows(model.n, _COMPARED_ROWS))
+    )
+    peaks = posterior_modes(model, starts, _SEARCH_STEPS)
+    peaks = peaks[np.argsort(-model.log_likelihood(peaks))]
+    labels = all_probabilities(few.data, few.coefficients(peaks)).argmax(axis=1)
+    members = np.eye(peaks.shape[1])[labels]
+    kept = [0]
+    for peak in range(1, len(peaks)):
+        alike = _best_total(members[kept].swapaxes(1, 2) @ members[peak]) / few.n
+        kept += [peak] * bool(alike.max() < 1 - _DIFFERENT)
+    return peaks[kept]
+
+
+def rivals(model: Posterior, starts: Array, chains: Chains) -> Rivals | None:
+    """The separate modes among which the draws are shared, of those that lie above `starts`.
+
+    A draw belongs to the peak under which its allocations are most probable. Peaks with no valley
+    between their draws are one mode.
+    """
+    peaks = _different_peaks(model, starts)
+    if len(peaks) < 2:
+        return None
+    stats = chains.stats.reshape(-1, *chains.stats.shape[2:])
+    fits = np.column_stack([_best_total(stats @ eta.T) for eta in model.coefficients(peaks)])
+    fits -= model.log_likelihood(peaks)
+    visited = np.bincount(fits.argmax(axis=1), minlength=len(peaks)) > len(fits) * _LEAST_SHARE / 5
+    fits = fits[:, visited]
+    nearest, mode = fits.argmax(axis=1), np.arange(fits.shape[1])
+    for a, b in itertools.combinations(range(len(mode)), 2):
+        sides = [fits[nearest == side, a] - fits[nearest == side, b] for side in (a, b)]
+        spread = np.sqrt((sides[0].var() + sides[1].var()) / 2)
+        if sides[0].mean() - sides[1].mean() < _VALLEY * spread:
+            mode[mode == mode[b]] = mode[a]
+    shares = np.bincount(mode[nearest]) / len(nearest)
+    if np.sum(shares >= _LEAST_SHARE) < 2:
+        return None
+    order = np.argsort(-shares, kind="stable")
+    labels = np.argsort(order)[mode[nearest]].reshape(chains.stats.shape[:2])
+    return Rivals(shares[order[: np.count_nonzero(shares)]], labels)

@@ -1,0 +1,72 @@
+"""Short chains from every promising mode, which decide where the kept chains start."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from unswitch.core.errors import Array
+from unswitch.mixtures.posterior import Posterior
+from unswitch.samplers.gibbs import Chains, Moves, run_chains
+from unswitch.samplers.mixing import chains_disagree, label_free, spread_out
+from unswitch.samplers.mode_jumps import Walkers, covering
+from unswitch.samplers.modes import MARGIN, rough_masses, search
+
+_SCOUTS = 12  # that start in the best different maxima, whatever their mass
+_MOST_SCOUTS = 32  # if more maxima than that are within the margin
+_WARMUP, _STATES, _THIN = 100, 24, 5  # a scout's first sweeps, and the states that it then keeps
+# Most tries to split or merge end at once, when every component is filled and none can be spared.
+_SPLIT_MERGE = 0.1
+
+
+class Survey(NamedTuple):
+    """Chains that are ready to run, and what the scouts in modes that matter saw."""
+
+    walkers: Walkers
+    scouts: Chains
+    best_mass: float
+
+
+def summarised(model: Posterior, chains: Chains) -> Array:
+    """The `label_free` summaries of `chains`, the log posterior first."""
+    count = chains.theta.shape[0] * chains.theta.shape[1]
+    theta, state = (v.reshape(count, *v.shape[2:]) for v in (chains.theta, chains.state))
+    return label_free(
+        chains.theta, model.log_posterior(theta, state).reshape(len(chains.theta), -1)
+    )
+
+
+def survey(
+    model: Posterior, k: int, chains: int, initial: Array | None, rng: np.random.Generator
+) -> Survey:
+    """Start `chains` at `initial`, or as far apart as the modes that matter allow.
+
+    If sweeps alone leave the scouts apart, the chains also get a proposal to jump with. A mode
+    that jumps cannot leave then keeps a chain, so that the disagreement shows.
+    """
+    found = search(model, k, rng)
+    count = int(np.clip(len(found.leading(MARGIN)), _SCOUTS, _MOST_SCOUTS))
+    starts = found.theta[np.resize(found.distinct(), count)]
+    starts = starts if initial is None else np.concatenate([starts, initial])
+    moves = Moves.suited(model, k, _SPLIT_MERGE)
+    scouts = run_chains(
+        model, starts, rng, draws=_STATES, warmup=_WARMUP, thin=_THIN, moves=moves, statistics=True
+    )
+    masses = rough_masses(model, scouts)
+    order = np.argsort(-masses, kind="stable")
+    # A jump can leave only a mode that the proposal covers, so it covers those of `initial`.
+    order = order[(masses[order] >= masses[order[0]] - MARGIN) | (order >= count)]
+    scouts = Chains(*(field[order] for field in scouts))
+    walkers = Walkers(model, moves, scouts.theta[:, -1], scouts.state[:, -1])
+    summaries = summarised(model, scouts)
+    if k > 1 and chains_disagree(summaries):
+        walkers.proposal = covering(model, scouts)
+        summaries = summarised(model, walkers.run(rng, _STATES, _THIN))[:, _STATES // 2 :]
+    if initial is None:
+        chosen = spread_out(summaries, chains)
+        walkers.theta, walkers.state = walkers.theta[chosen], walkers.state[chosen]
+    else:
+        walkers.theta = initial[np.arange(chains) % len(initial)]
+        walkers.state = np.zeros((chains, len(model.prior.hidden)))
+    return Survey(walkers, scouts, float(masses.max()))
