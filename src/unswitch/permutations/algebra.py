@@ -39,7 +39,25 @@ def shuffles(draws: int, k: int, rng: np.random.Generator) -> Array:
 def permute(values: Array, permutations: Array, axes: tuple[int, ...] = (0,)) -> Array:
     """Reorder the component axes of `values` (S, ...) by `permutations` (S, K).
 
-    `axes` count from the axis after S. The result is a new array of the same dtype.
+    Parameters
+    ----------
+    values : array (S, ...)
+        Draws with an axis of K components.
+    permutations : array (S, K)
+        Slot k of draw s takes the component `permutations[s, k]`.
+    axes : tuple of int
+        The component axes, counted from the axis after S.
+
+    Returns
+    -------
+    array
+        A new array of the same shape and dtype.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> permute(np.array([[10, 20, 30]]), np.array([[1, 2, 0]])).tolist()
+    [[20, 30, 10]]
     """
     values, permutations = np.asarray(values), _checked(permutations, len(values))
     if any(values.shape[a + 1 : a + 2] != permutations.shape[1:] for a in axes):
@@ -67,7 +85,28 @@ def permute_leading(points: Array, permutations: Array, d: int) -> Array:
 
 
 def relabel_values(labels: Array, permutations: Array, base: int = 0) -> Array:
-    """Rename `labels` (S, ...), which count from `base`, to follow `permutations` (S, K)."""
+    """Rename `labels` (S, ...), which count from `base`, to follow `permutations` (S, K).
+
+    Parameters
+    ----------
+    labels : array (S, ...)
+        Values that name components.
+    permutations : array (S, K)
+        Slot k of draw s takes the component `permutations[s, k]`.
+    base : int
+        The first label.
+
+    Returns
+    -------
+    array
+        A new array of the same shape and dtype.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> relabel_values(np.array([[0, 1, 1]]), np.array([[1, 2, 0]])).tolist()
+    [[2, 0, 0]]
+    """
     labels, permutations = np.asarray(labels), _checked(permutations, len(labels))
     if labels.size and not base <= labels.min() <= labels.max() < base + permutations.shape[1]:
         raise InputError(

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unswitch.core import threads
 from unswitch.core.compiled import kernel, lean, on_arrays
@@ -239,8 +238,24 @@ def assign_into(costs: Array, keys: Array, perms: Array, margins: Array) -> floa
     return float(costs.ravel().take(perms.ravel() + np.arange(0, costs.size, k)).sum())
 
 
-def assign(costs: Any) -> Array:
-    """For `costs` (S, K, K), the permutations (S, K) that minimise Σ_k costs[s, k, perm[s, k]]."""
+def assign(costs: ArrayLike) -> Array:
+    """For `costs` (S, K, K), the permutations (S, K) that minimise Σ_k costs[s, k, perm[s, k]].
+
+    Parameters
+    ----------
+    costs : array (S, K, K)
+        The cost of slot k taking component j, at [s, k, j].
+
+    Returns
+    -------
+    array (S, K)
+        Ties are broken by the columns' values, and not by their order.
+
+    Examples
+    --------
+    >>> assign([[[4, 1], [2, 9]]]).tolist()
+    [[1, 0]]
+    """
     costs = real_array("costs", costs, 3, "(draws, K, K)")
     draws, k, columns = costs.shape
     if k != columns:

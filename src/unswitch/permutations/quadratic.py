@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unswitch.core import threads
 from unswitch.core.compiled import kernel, lean, on_arrays
@@ -136,13 +137,39 @@ def _checked(theta: Any, reference: Any, weight: Any, shared: int = 0) -> tuple[
 
 
 def quadratic_match(
-    theta: Any, reference: Any, weight: Any, *, margins: bool = False, budget: int = NODE_BUDGET
+    theta: ArrayLike,
+    reference: ArrayLike,
+    weight: ArrayLike,
+    *,
+    margins: bool = False,
+    budget: int = NODE_BUDGET,
 ) -> Match:
     """Minimise (θ_σ − θ₀)ᵀ W (θ_σ − θ₀) over σ, for each draw.
 
-    `theta` is (S, K, d), and `reference` (K, d) or one for each draw. `weight` is any positive
-    semi-definite (K·d, K·d) matrix, in component-major order. A draw whose search passes `budget`
-    nodes gets the best permutation found, and is marked as not proven.
+    Parameters
+    ----------
+    theta : array (S, K, d)
+        S draws of K components, each with d numbers.
+    reference : array (K, d) or (S, K, d)
+        θ₀, for all draws or for each.
+    weight : array (K·d, K·d)
+        W, positive semi-definite, with each component's d numbers together.
+    margins : bool
+        Whether to find how much worse each draw's second-best permutation is.
+    budget : int
+        Nodes to search for each draw. Past it, the draw gets the best permutation found, and is
+        marked as not proven.
+
+    Returns
+    -------
+    Match
+        With `permutations`, `losses` and `proven`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> quadratic_match([[[5], [1]]], [[0], [5]], np.eye(2)).losses.tolist()
+    [1.0]
     """
     theta, centres, weight = _checked(theta, reference, weight)
     _, k, d = theta.shape
@@ -162,8 +189,28 @@ def quadratic_match(
     return Match(perms, np.maximum(best, 0.0), proven, second - best if margins else None)
 
 
-def best_match(theta: Any, reference: Any, weight: Any) -> Array:
-    """The permutations (S, K) of `quadratic_match`. Warns if any is not proven best."""
+def best_match(theta: ArrayLike, reference: ArrayLike, weight: ArrayLike) -> Array:
+    """The permutations (S, K) of `quadratic_match`. Warns if any is not proven best.
+
+    Parameters
+    ----------
+    theta : array (S, K, d)
+        S draws of K components, each with d numbers.
+    reference : array (K, d) or (S, K, d)
+        θ₀, for all draws or for each.
+    weight : array (K·d, K·d)
+        W, positive semi-definite, with each component's d numbers together.
+
+    Returns
+    -------
+    array (S, K)
+        The permutations.
+
+    Examples
+    --------
+    >>> best_match([[[5], [1]]], [[0], [5]], [[2, 1], [1, 2]]).tolist()
+    [[1, 0]]
+    """
     match = quadratic_match(theta, reference, weight)
     if not match.proven.all():
         warnings.warn(
@@ -176,12 +223,38 @@ def best_match(theta: Any, reference: Any, weight: Any) -> Array:
 
 
 def log_gaussian_sum(
-    theta: Any, reference: Any, weight: Any, *, shared: Any = None, tolerance: float = 1e-9
+    theta: ArrayLike,
+    reference: ArrayLike,
+    weight: ArrayLike,
+    *,
+    shared: ArrayLike | None = None,
+    tolerance: float = 1e-9,
 ) -> Array:
     """log Σ_σ exp(−(θ_σ − θ₀)ᵀ W (θ_σ − θ₀) / 2) for each draw, to a relative `tolerance`.
 
-    `shared` (S, m) holds further differences that no permutation moves; they take the last m
-    rows of `weight`.
+    Parameters
+    ----------
+    theta : array (S, K, d)
+        S draws of K components, each with d numbers.
+    reference : array (K, d) or (S, K, d)
+        θ₀, for all draws or for each.
+    weight : array (K·d, K·d)
+        W, positive semi-definite, with each component's d numbers together.
+    shared : array (S, m), optional
+        Further differences that no permutation moves. They take m more rows of `weight`.
+    tolerance : float
+        The most that the terms left out may add, as a share of the sum.
+
+    Returns
+    -------
+    array (S,)
+        The logarithms.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> np.exp(log_gaussian_sum([[[0], [0]]], [[0], [0]], np.eye(2))).round(6).tolist()
+    [2.0]
     """
     fixed = None if shared is None else real_array("shared", shared)
     extra = 0 if fixed is None else fixed.shape[1]

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unswitch.core import threads
 from unswitch.core.errors import Array, InputError
@@ -85,20 +86,43 @@ def _by_weight(
 
 @threads.reproducible
 def bayes(
-    theta: Any,
+    theta: ArrayLike,
     weight: Weight = None,
     *,
-    occupied: Any = None,
+    occupied: ArrayLike | None = None,
     ties: Array | None = None,
     starts: int = STARTS,
     margins: bool = False,
 ) -> Labelling:
     """Minimise Σ_s min_σ (θˢ_σ − θ_b)ᵀ W (θˢ_σ − θ_b). The estimate θ_b is the result's `centre`.
 
-    `theta` is (S, K, d). W is `weight`: a (K·d, K·d) matrix, or a function that gives one at an
-    estimate, or by default the inverse covariance of the relabelled draws, so that units do not
-    matter. That covariance is diagonal if `weight="diagonal"`, or draws are few for the dimension.
-    The values of components that `occupied` (S, K) marks false do not steer the match.
+    Parameters
+    ----------
+    theta : array (S, K, d)
+        S draws of K components, each with d numbers.
+    weight : array (K·d, K·d), function or "diagonal", optional
+        W, or a function that gives it at an estimate (K, d). By default it is the inverse
+        covariance of the relabelled draws, so that units do not matter; only its diagonal if asked,
+        or if draws are few for the dimension.
+    occupied : array (S, K), optional
+        False for empty components, whose values then do not steer the match.
+    ties : array (S, K, m), optional
+        Values of the components, such as their parameters, by which ties are broken.
+    starts : int
+        The most starts to try, on a subsample of the draws.
+    margins : bool
+        Whether to find how much worse each draw's second-best permutation is.
+
+    Returns
+    -------
+    Labelling
+        With `permutations` (S, K), `objective` and `centre` (K, d).
+
+    Examples
+    --------
+    >>> theta = [[[0.0], [5.0]], [[5.2], [0.1]], [[-0.1], [4.9]]]
+    >>> bayes(theta).permutations.tolist()
+    [[0, 1], [1, 0], [0, 1]]
     """
     theta = component_draws(theta)
     draws, k, d = theta.shape

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unswitch.core.compiled import inline, kernel
 from unswitch.core.errors import Array, InputError, real_array
@@ -94,11 +95,11 @@ class _Distance(Criterion):
 
 
 def data_based(
-    z: Any,
-    y: Any,
+    z: ArrayLike,
+    y: ArrayLike,
     *,
-    centres: Any = None,
-    scales: Any = None,
+    centres: ArrayLike | None = None,
+    scales: ArrayLike | None = None,
     k: int | None = None,
     ties: Array | None = None,
     starts: int | None = None,
@@ -106,14 +107,48 @@ def data_based(
 ) -> Labelling:
     """Minimise Σ ((y − centre) / scale)² over the allocations `z` (S, n) of the data `y` (n, d).
 
-    `centres` and `scales` are (K, d). By default they are the means of the matched clusters' means
-    and standard deviations, and then a constant column, which tells nothing, is ignored.
+    Parameters
+    ----------
+    z : array (S, n)
+        Each observation's label in each draw, counted from 0.
+    y : array (n, d)
+        The data.
+    centres : array (K, d), optional
+        By default, the means of the matched clusters' means. A constant column of y is then
+        ignored.
+    scales : array (K, d), optional
+        By default, the means of their standard deviations. Give both or neither.
+    k : int, optional
+        The number of components. Give it if the last may be empty in every draw.
+    ties : array (S, K, m), optional
+        Values of the components, such as their parameters, by which ties are broken.
+    starts : int, optional
+        The most starts to try, if the centres are not given.
+    margins : bool
+        Whether to find how much worse each draw's second-best permutation is.
+
+    Returns
+    -------
+    Labelling
+        With `permutations` (S, K), and the centres and scales as `centre`.
+
+    Examples
+    --------
+    >>> z = [[0, 0, 1], [1, 1, 0], [0, 0, 1]]
+    >>> data_based(z, [0.0, 0.5, 9.0], centres=[0, 9], scales=[1, 1]).permutations.tolist()
+    [[0, 1], [1, 0], [0, 1]]
+
+    References
+    ----------
+    Rodríguez and Walker (2014), Label switching in Bayesian mixture models: deterministic
+    relabeling strategies, JCGS 23.
     """
     z, y = labels(z, "z", 2), real_array("y", y)
     if y.ndim not in (1, 2) or len(y) != z.shape[1]:
         raise InputError(f"y has the shape {y.shape}, and each draw of z has {z.shape[1]} labels.")
     if (centres is None) != (scales is None):
         raise InputError("Give both centres and scales, or neither.")
+    centres = None if centres is None else np.atleast_1d(real_array("centres", centres))
     if centres is not None and starts is not None:
         raise InputError("starts is for finding the centres, and they are given. Leave it out.")
     if centres is not None and k not in (None, len(centres)):
@@ -132,7 +167,7 @@ def data_based(
     if centres is None:
         centre = recentre(criterion, starts=STARTS if starts is None else starts).centre
     else:
-        given = [real_array("centres", centres), real_array("scales", scales)]
+        given = [centres, real_array("scales", scales)]
         if any(array.size != k * y.shape[1] for array in given) or not (given[1] > 0).all():
             raise InputError(
                 f"centres and scales must have the shape {(k, y.shape[1])}, with positive scales."

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unswitch.core.errors import Array, InputError
 from unswitch.permutations.ties import first_best
@@ -60,11 +61,43 @@ class _MismatchesToProbable(_Mismatches):
 
 
 def ecr(
-    z: Any, pivot: Any, *, k: int | None = None, ties: Array | None = None, margins: bool = False
+    z: ArrayLike,
+    pivot: ArrayLike,
+    *,
+    k: int | None = None,
+    ties: Array | None = None,
+    margins: bool = False,
 ) -> Labelling:
     """Minimise the allocations `z` (S, n) that differ from `pivot` (n). Labels count from 0.
 
-    Give `k` if the last component may be empty in every draw.
+    Parameters
+    ----------
+    z : array (S, n)
+        Each observation's label in each draw, counted from 0.
+    pivot : array (n,)
+        The labels to match.
+    k : int, optional
+        The number of components. Give it if the last may be empty in every draw.
+    ties : array (S, K, m), optional
+        Values of the components, such as their parameters, by which ties are broken.
+    margins : bool
+        Whether to find how much worse each draw's second-best permutation is.
+
+    Returns
+    -------
+    Labelling
+        With `permutations` (S, K) and `objective`.
+
+    Examples
+    --------
+    >>> z = [[0, 0, 1], [1, 1, 0], [0, 0, 1]]
+    >>> ecr(z, [0, 0, 1]).permutations.tolist()
+    [[0, 1], [1, 0], [0, 1]]
+
+    References
+    ----------
+    Papastamoulis and Iliopoulos (2010), An artificial allocations based solution to the label
+    switching problem in Bayesian analysis of mixtures of distributions, JCGS 19.
     """
     z, pivot = labels(z, "z", 2), labels(pivot, "pivot", 1)
     if len(pivot) != z.shape[1]:
@@ -75,22 +108,87 @@ def ecr(
 
 
 def ecr_iterative_1(
-    z: Any,
+    z: ArrayLike,
     *,
     k: int | None = None,
     ties: Array | None = None,
     starts: int = STARTS,
     margins: bool = False,
 ) -> Labelling:
-    """ECR about each observation's most frequent label, which is the result's `centre`."""
+    """ECR about each observation's most frequent label, which is the result's `centre`.
+
+    Parameters
+    ----------
+    z : array (S, n)
+        Each observation's label in each draw, counted from 0.
+    k : int, optional
+        The number of components. Give it if the last may be empty in every draw.
+    ties : array (S, K, m), optional
+        Values of the components, such as their parameters, by which ties are broken.
+    starts : int
+        The most starts to try, on a subsample of the draws.
+    margins : bool
+        Whether to find how much worse each draw's second-best permutation is.
+
+    Returns
+    -------
+    Labelling
+        With `permutations` (S, K) and `objective`.
+
+    Examples
+    --------
+    >>> z = [[0, 0, 1], [1, 1, 0], [0, 0, 1]]
+    >>> ecr_iterative_1(z).permutations.tolist()
+    [[0, 1], [1, 0], [0, 1]]
+
+    References
+    ----------
+    Rodríguez and Walker (2014), Label switching in Bayesian mixture models: deterministic
+    relabeling strategies, JCGS 23.
+    """
     z = labels(z, "z", 2)
     return recentre(_Mismatches(z, count_components(k, z), ties), starts=starts, margins=margins)
 
 
 def ecr_iterative_2(
-    z: Any, p: Any, *, ties: Array | None = None, starts: int = STARTS, margins: bool = False
+    z: ArrayLike,
+    p: ArrayLike | Probabilities,
+    *,
+    ties: Array | None = None,
+    starts: int = STARTS,
+    margins: bool = False,
 ) -> Labelling:
-    """ECR about each observation's most probable label, under the mean of `p` (S, n, K)."""
+    """ECR about each observation's most probable label, under the mean of `p` (S, n, K).
+
+    Parameters
+    ----------
+    z : array (S, n)
+        Each observation's label in each draw, counted from 0.
+    p : array (S, n, K) or Probabilities
+        In each draw, each observation's probability of each component.
+    ties : array (S, K, m), optional
+        Values of the components, such as their parameters, by which ties are broken.
+    starts : int
+        The most starts to try, on a subsample of the draws.
+    margins : bool
+        Whether to find how much worse each draw's second-best permutation is.
+
+    Returns
+    -------
+    Labelling
+        With `permutations` (S, K) and `objective`.
+
+    Examples
+    --------
+    >>> p = [[[0.1, 0.9], [0.8, 0.2]], [[0.9, 0.1], [0.3, 0.7]]]
+    >>> ecr_iterative_2([[1, 0], [0, 1]], p).permutations.tolist()
+    [[0, 1], [1, 0]]
+
+    References
+    ----------
+    Rodríguez and Walker (2014), Label switching in Bayesian mixture models: deterministic
+    relabeling strategies, JCGS 23.
+    """
     z, p = labels(z, "z", 2), Probabilities.of(p)
     if p.shape[:2] != z.shape:
         raise InputError(f"z is (draws, n) = {z.shape}, and p is (draws, n, K) = {p.shape}.")

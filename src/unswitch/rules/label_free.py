@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unswitch.core import threads
 from unswitch.core.errors import Array, Seed, generator
@@ -22,13 +23,40 @@ _PROBES = 600
 _PREDICTIONS = 100_000
 
 
-def point_set_estimate(theta: Any, *, occupied: Any = None, margins: bool = False) -> Labelling:
+def point_set_estimate(
+    theta: ArrayLike, *, occupied: ArrayLike | None = None, margins: bool = False
+) -> Labelling:
     """Minimise the posterior mean of Baddeley's distance between sets of components.
 
     That is the mean, over probe points, of the squared difference between their distances to the
     two sets. Coordinates are scaled as in the pivot rule, and the probes are components of the
     draws, spread further out. The estimate is the result's `centre`, and the draws are matched to
     it.
+
+    Parameters
+    ----------
+    theta : array (S, K, d)
+        S draws of K components, each with d numbers.
+    occupied : array (S, K), optional
+        False for empty components, whose values then do not steer the match.
+    margins : bool
+        Whether to find how much worse each draw's second-best permutation is.
+
+    Returns
+    -------
+    Labelling
+        With the estimate (K, d) as `centre`.
+
+    Examples
+    --------
+    >>> theta = [[[0.0], [5.0]], [[5.2], [0.1]], [[-0.1], [4.9]]]
+    >>> point_set_estimate(theta).permutations.tolist()
+    [[0, 1], [1, 0], [0, 1]]
+
+    References
+    ----------
+    Celeux, Hurn and Robert (2000), Computational and inferential difficulties with mixture
+    posterior distributions, JASA 95.
     """
     from scipy.optimize import minimize
     from scipy.spatial.distance import cdist

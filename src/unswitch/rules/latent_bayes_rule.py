@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unswitch.core.errors import Array, InputError
 from unswitch.permutations.algebra import permute
@@ -23,11 +23,40 @@ class LatentLabelling(Labelling):
 
 
 def latent_bayes(
-    theta: Any, means: Any, weight: Weight = None, *, occupied: Any = None, margins: bool = False
+    theta: ArrayLike,
+    means: ArrayLike,
+    weight: Weight = None,
+    *,
+    occupied: ArrayLike | None = None,
+    margins: bool = False,
 ) -> LatentLabelling:
     """Give each draw the labels that the Bayes rule gives its conditional mean E[θ | z, y].
 
-    Both are (S, K, d), and each θ must be the draw that was made given that z.
+    Parameters
+    ----------
+    theta : array (S, K, d)
+        S draws of K components, each with d numbers.
+    means : array (S, K, d)
+        E[θ | z, y] for the allocations z given which each θ was drawn.
+    weight : array (K·d, K·d), function or "diagonal", optional
+        W, or a function that gives it at an estimate (K, d). By default it is the inverse
+        covariance of the relabelled draws, so that units do not matter; only its diagonal if asked,
+        or if draws are few for the dimension.
+    occupied : array (S, K), optional
+        False for empty components, whose values then do not steer the match.
+    margins : bool
+        Whether to find how much worse each draw's second-best permutation is.
+
+    Returns
+    -------
+    LatentLabelling
+        With the variance `within` allocations and `between` them.
+
+    Examples
+    --------
+    >>> theta = [[[0.0], [5.0]], [[5.2], [0.1]], [[-0.1], [4.9]]]
+    >>> latent_bayes(theta, means=theta).permutations.tolist()
+    [[0, 1], [1, 0], [0, 1]]
     """
     theta, means = component_draws(theta), component_draws(means, "means")
     if theta.shape != means.shape:

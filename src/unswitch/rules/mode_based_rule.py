@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unswitch.core.errors import Array, InputError, real_array
 from unswitch.permutations.algebra import permute
@@ -28,11 +28,37 @@ class ModeLabelling(Labelling):
         return float(self.minor.mean())
 
 
-def mode_based(theta: Any, modes: Any, log_density: Any, *, margins: bool = False) -> ModeLabelling:
+def mode_based(
+    theta: ArrayLike, modes: ArrayLike, log_density: ArrayLike, *, margins: bool = False
+) -> ModeLabelling:
     """Label each draw by the posterior mode that it climbs to.
 
-    `modes` (S, K, d) are the ends of those climbs, and `log_density` (S) their heights. A minor
-    mode takes the labels that bring it nearest to the highest.
+    Parameters
+    ----------
+    theta : array (S, K, d)
+        S draws of K components, each with d numbers.
+    modes : array (S, K, d)
+        The mode that each draw climbs to. A minor mode takes the labels that bring it nearest to
+        the highest.
+    log_density : array (S,)
+        The heights of those modes.
+    margins : bool
+        Whether to find how much worse each draw's second-best permutation is.
+
+    Returns
+    -------
+    ModeLabelling
+        With `minor_share`, the share of draws that reach another mode than the highest.
+
+    Examples
+    --------
+    >>> theta = [[[0.0], [5.0]], [[5.2], [0.1]], [[-0.1], [4.9]]]
+    >>> mode_based(theta, [[0, 5], [5, 0], [0, 5]], [0, 0, 0]).permutations.tolist()
+    [[0, 1], [1, 0], [0, 1]]
+
+    References
+    ----------
+    Yao and Lindsay (2009), Bayesian mixture labeling by highest posterior density, JASA 104.
     """
     theta, modes = component_draws(theta), component_draws(modes, "modes")
     heights = real_array("log_density", log_density)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unswitch.core.errors import InputError
 from unswitch.permutations.ties import canonical
@@ -13,10 +13,26 @@ from unswitch.rules.arrays import component_draws
 from unswitch.rules.loop import Labelling
 
 
-def order(theta: Any, by: int | Sequence[int] = 0) -> Labelling:
+def order(theta: ArrayLike, by: int | Sequence[int] = 0) -> Labelling:
     """Sort each draw of `theta` (S, K, d) by the coordinate `by`, or by several in turn.
 
-    The other coordinates break ties. A margin is the least gap between neighbours.
+    Parameters
+    ----------
+    theta : array (S, K, d)
+        S draws of K components, each with d numbers.
+    by : int or list of int
+        The coordinates to sort by. The others break ties.
+
+    Returns
+    -------
+    Labelling
+        With `permutations` (S, K). A margin is the least gap between neighbours.
+
+    Examples
+    --------
+    >>> theta = [[[0.0], [5.0]], [[5.2], [0.1]], [[-0.1], [4.9]]]
+    >>> order(theta).permutations.tolist()
+    [[0, 1], [1, 0], [0, 1]]
     """
     theta = component_draws(theta)
     d, chosen = theta.shape[2], np.atleast_1d(by)

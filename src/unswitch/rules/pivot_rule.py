@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unswitch.core.errors import InputError, real_array, unknown
 from unswitch.rules.arrays import component_draws, occupancy
@@ -14,17 +14,39 @@ from unswitch.rules.loop import Labelling, match_once
 
 
 def pivot(
-    theta: Any,
-    reference: Any,
+    theta: ArrayLike,
+    reference: ArrayLike,
     *,
     distance: str = "scaled",
-    occupied: Any = None,
+    occupied: ArrayLike | None = None,
     margins: bool = False,
 ) -> Labelling:
     """Bring each draw of `theta` (S, K, d) nearest to `reference` (K, d).
 
-    The "scaled" distance divides each coordinate by the spread of its sorted values from draw to
-    draw, so that units do not matter. "raw" is the plain squared distance.
+    Parameters
+    ----------
+    theta : array (S, K, d)
+        S draws of K components, each with d numbers.
+    reference : array (K, d)
+        The components to match.
+    distance : {"scaled", "raw"}
+        "scaled" divides each coordinate by the spread of its sorted values from draw to draw, so
+        that units do not matter. "raw" is the plain squared distance.
+    occupied : array (S, K), optional
+        False for empty components, whose values then do not steer the match.
+    margins : bool
+        Whether to find how much worse each draw's second-best permutation is.
+
+    Returns
+    -------
+    Labelling
+        With `permutations` (S, K) and `objective`.
+
+    Examples
+    --------
+    >>> theta = [[[0.0], [5.0]], [[5.2], [0.1]], [[-0.1], [4.9]]]
+    >>> pivot(theta, [[0], [5]]).permutations.tolist()
+    [[0, 1], [1, 0], [0, 1]]
     """
     theta = component_draws(theta)
     reference = real_array("reference", reference)

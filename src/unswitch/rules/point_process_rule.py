@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unswitch.core import threads
 from unswitch.core.errors import Array, InputError, fraction, real_array
@@ -56,19 +56,46 @@ def _cluster(points: Gaussian) -> tuple[Slots, Array]:
 
 
 def point_process(
-    theta: Any,
+    theta: ArrayLike,
     *,
-    z: Any = None,
-    weights: Any = None,
-    occupied: Any = None,
+    z: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    occupied: ArrayLike | None = None,
     least_share: float | None = None,
     margins: bool = False,
 ) -> PointProcess:
     """Pool the components of `theta` (S, K, d), cluster them, and estimate how many there are.
 
-    A component counts if `occupied` (S, K) says so, or if its share of the allocations `z` (S, n),
-    or its weight in `weights` (S, K), is at least `least_share` (2% unless given). Give at most
-    one of the three. With none, all count.
+    Parameters
+    ----------
+    theta : array (S, K, d)
+        S draws of K components, each with d numbers.
+    z : array (S, n), optional
+        Labels. A component counts if it has `least_share` of them.
+    weights : array (S, K), optional
+        A component counts if its weight is at least `least_share`.
+    occupied : array (S, K), optional
+        Which components count. Give at most one of these three; with none, all count.
+    least_share : float, optional
+        2% unless given.
+    margins : bool
+        Whether to find how much worse each draw's second-best permutation is.
+
+    Returns
+    -------
+    PointProcess
+        With the number of `components`, and the `non_permutation_rate`.
+
+    Examples
+    --------
+    >>> theta = [[[0.0], [5.0]], [[5.2], [0.1]], [[-0.1], [4.9]]]
+    >>> point_process(theta).components
+    2
+
+    References
+    ----------
+    Malsiner-Walli, Frühwirth-Schnatter and Grün (2016), Model-based clustering based on sparse
+    finite Gaussian mixtures, Statistics and Computing 26.
     """
     theta = component_draws(theta)
     _, k, d = theta.shape

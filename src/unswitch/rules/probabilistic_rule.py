@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unswitch.core.errors import Array, InputError, positive_number, whole_number
 from unswitch.permutations.assignment import assign_into
@@ -26,8 +26,8 @@ class SoftLabelling(Labelling):
 
 
 def probabilistic(
-    theta: Any,
-    z: Any,
+    theta: ArrayLike,
+    z: ArrayLike,
     log_terms: Callable[[Array], Array],
     *,
     tolerance: float = 1e-4,
@@ -35,9 +35,39 @@ def probabilistic(
 ) -> SoftLabelling:
     """EM over the unknown permutation of each draw of `theta` (S, K, d) and `z` (S, n).
 
-    `log_terms` takes one estimate (K, d) and gives log(weight × density), (n, K). The estimate is
-    the expected mean of the occupied components, and the objective is minus the log of the
-    complete likelihood summed over permutations. EM stops when no marginal moves by `tolerance`.
+    Parameters
+    ----------
+    theta : array (S, K, d)
+        S draws of K components, each with d numbers.
+    z : array (S, n)
+        Each observation's label in each draw, counted from 0.
+    log_terms : function
+        From one estimate (K, d) to log(weight × density), (n, K). The estimate is the expected mean
+        of the occupied components.
+    tolerance : float
+        EM stops when no marginal moves by this much.
+    max_sweeps : int
+        The most steps of EM.
+
+    Returns
+    -------
+    SoftLabelling
+        With `marginals` (S, K, K). The objective is minus the log of the complete likelihood summed
+        over permutations.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> theta = [[[0.0], [5.0]], [[5.2], [0.1]], [[-0.1], [4.9]]]
+    >>> z = [[0, 0, 1], [1, 1, 0], [0, 0, 1]]
+    >>> y = np.array([[0.0], [0.2], [5.0]])
+    >>> probabilistic(theta, z, lambda means: -((y - means.T) ** 2) / 2).permutations.tolist()
+    [[0, 1], [1, 0], [0, 1]]
+
+    References
+    ----------
+    Sperrin, Jaki and Wit (2010), Probabilistic relabelling strategies for the label switching
+    problem in Bayesian mixture models, Statistics and Computing 20.
     """
     theta, z = component_draws(theta), labels(z, "z", 2)
     draws, k, _ = theta.shape

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unswitch.core.compiled import reduction
 from unswitch.core.errors import Array
@@ -58,11 +59,39 @@ class _Divergence(Criterion):
 
 
 def stephens(
-    p: Any, *, ties: Array | None = None, starts: int = STARTS, margins: bool = False
+    p: ArrayLike | Probabilities,
+    *,
+    ties: Array | None = None,
+    starts: int = STARTS,
+    margins: bool = False,
 ) -> Labelling:
     """Minimise the Kullback-Leibler distance of classification probabilities to their mean.
 
-    `p` is an array (S, n, K) or `Probabilities`. The result's `centre` is that mean, (n, K).
+    Parameters
+    ----------
+    p : array (S, n, K) or Probabilities
+        In each draw, each observation's probability of each component.
+    ties : array (S, K, m), optional
+        Values of the components, such as their parameters, by which ties are broken.
+    starts : int
+        The most starts to try, on a subsample of the draws.
+    margins : bool
+        Whether to find how much worse each draw's second-best permutation is.
+
+    Returns
+    -------
+    Labelling
+        With `permutations` (S, K), and that mean (n, K) as `centre`.
+
+    Examples
+    --------
+    >>> p = [[[0.1, 0.9], [0.8, 0.2]], [[0.9, 0.1], [0.3, 0.7]]]
+    >>> stephens(p).permutations.tolist()
+    [[0, 1], [1, 0]]
+
+    References
+    ----------
+    Stephens (2000), Dealing with label switching in mixture models, JRSS B 62.
     """
     found = recentre(_Divergence(Probabilities.of(p), ties), starts=starts, margins=margins)
     return replace(found, centre=np.exp(-found.centre).T)
