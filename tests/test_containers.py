@@ -41,14 +41,16 @@ def test_arrays_without_a_chain_axis_need_the_number_of_chains():
 def test_a_stacked_sample_dimension(form):
     import arviz
 
-    data = arviz.from_dict({"mu": MU, "tau": MU[..., 0]}, observed_data={"y": Y})
+    data = chains_tree({"mu": MU, "tau": MU[..., 0]}, {})["posterior"].to_dataset()
+    order, whole = np.random.default_rng(0).permutation(200), arviz.extract(data)
+    observed = xr.Dataset({"y": ("row", Y)})
     stacked = {
-        "all": lambda: arviz.extract(data),
+        "all": lambda: whole,
         "one variable": lambda: arviz.extract(data, var_names="mu"),
-        "shuffled": lambda: arviz.extract(data, rng=1),
-        "subset": lambda: arviz.extract(data, num_samples=70, rng=1),
-        "no index": lambda: arviz.extract(data).reset_index("sample"),
-        "groups": lambda: data.stack(sample=("chain", "draw"), groups="posterior"),
+        "shuffled": lambda: whole.isel(sample=order),
+        "subset": lambda: whole.isel(sample=order[:70]),
+        "no index": lambda: whole.reset_index("sample"),
+        "groups": lambda: xr.DataTree.from_dict({"posterior": whole, "observed_data": observed}),
     }[form]()
     draws = as_draws(stacked)
     if form == "subset":
@@ -57,7 +59,7 @@ def test_a_stacked_sample_dimension(form):
         assert np.array_equal(by_chain(draws, "mu"), MU)
     rebuilt = draws.rebuild({"mu": -draws.variables["mu"].values})
     before, after = (
-        c if form == "one variable" else c.posterior["mu"] if form == "groups" else c["mu"]
+        c if form == "one variable" else c["posterior"]["mu"] if form == "groups" else c["mu"]
         for c in (stacked, rebuilt)
     )
     assert type(rebuilt) is type(stacked) and after.identical(-before)

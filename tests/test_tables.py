@@ -173,6 +173,21 @@ def test_numbers_that_have_one_reading(text, saved):
     assert read_table(saved(text))["y"].tolist() == [1458.5, -703, 12]
 
 
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        ("q,r\n" + "a;b,1.5\nc;d,2.5\n" * 6, ["a;b", 1.5]),
+        ("q,r\n" + "#ff0000,1\nblue,2\n" * 6, ["#ff0000", 1]),
+        ("how many\n" + "1 child\n2 children\n" * 6, ["1 child"]),
+        ("#kids,cars\n" + "1,2\n0,1\n" * 6, [1, 2]),
+        ("a b\n" + "".join(f"{i} 1.5 x\n" for i in range(12)), [1.5, "x"]),
+    ],
+)
+def test_marks_inside_cells(text, first, saved):
+    table = read_table(saved(text))
+    assert len(table) == 12 and table.iloc[0].tolist() == first
+
+
 BODY = "a,b\n" + "".join(f"{i % 3}.5,{i % 4 + 1}\n" for i in range(12))
 
 
@@ -203,6 +218,9 @@ def test_skipped_lines_are_reported(text, line, saved):
         (BODY.replace("a,b\n", "a,b\ncm,kg\n"), "line 2 of column 'a' holds 'cm'"),
         ("q1,q2\nDo you smoke?,Any pain?\n" + "yes,no\nno,yes\n" * 9, "holds 'Do you smoke"),
         (BODY.replace("a,b\n", "a,b\n-,-\n"), "line 2 of column 'a' holds '-'"),
+        ("3,7,12\n" + "1,2,3\n3,1,2\n2,3,1\n" * 5, "values or column names"),
+        ("a,b\n" + "1,2,3\n3,1,2\n" * 5, "2 names, and most lines have 3"),
+        ("a;b\n" + "1;2\n" * 300 + "1.458;2\n" + "3;4\n" * 700, "decimals or thousands"),
         (BODY + "18,30\n", "line 14 is the sum"),
         (BODY + BODY, "line 14 repeats the header"),
         (BODY.replace("1.5,2", '"1.5,2'), "quotation mark on line 3"),

@@ -22,8 +22,8 @@ _LARGE_BYTES = 4_000_000  # in a smaller file, loading the fast reader takes lon
 def _settings(comments: Iterable[Record]) -> dict[str, str]:
     """The first value of each setting in the comments. Empty for a file that is not Stan's."""
     settings: dict[str, str] = {}
-    for comment in comments:
-        if found := _SETTING.match(comment.text):
+    for _, text in comments:
+        if found := _SETTING.match(text):
             settings.setdefault(found[1], found[2])
     return settings if {"stan_version_major", "num_samples"} & set(settings) else {}
 
@@ -40,7 +40,7 @@ def chain_in(
     lines: list[str], name: str, label: int, notes: list[str], decimal: str | None
 ) -> Chain | None:
     """The chain in a file's lines, if they are Stan's, even after a spreadsheet has saved them."""
-    comments = [Record(number, line) for number, line in enumerate(lines, 1) if is_comment(line)]
+    comments = [(number, line) for number, line in enumerate(lines, 1) if is_comment(line)]
     if not _settings(comments):
         return None
     _require_sampling(_settings(comments), name)

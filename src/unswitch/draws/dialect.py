@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import re
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from unswitch.core.errors import AmbiguousError, InputError
 from unswitch.draws.numerals import is_value, is_word
@@ -20,11 +20,8 @@ _SAMPLED_CHARACTERS = 200_000  # enough to see the layout, and quick on lines of
 _SAMPLED_LINES = 200
 
 
-class Record(NamedTuple):
-    """One row's text, and the number of its first line. A quoted cell may hold line breaks."""
-
-    line: int
-    text: str
+# The number of a row's first line, and its text. A million plain tuples cost little to collect.
+Record = tuple[int, str]
 
 
 def sample_size(line: str) -> int:
@@ -55,30 +52,39 @@ def fields(text: str, separator: str) -> list[str]:
     return merged
 
 
+def _usual_mark(top: list[str], body: list[str]) -> str:
+    """A mark that every line has equally often, or else one that most lines have."""
+    usual = [mark for mark in "\t;|," if 2 * sum(mark in line for line in body) > len(body)]
+    even = [mark for mark in usual if len({line.count(mark) for line in top + body}) == 1]
+    mark = [*even, *usual, "," if any("," in line for line in body) else NO_SEPARATOR][0]
+    if mark in (",", NO_SEPARATOR) and 2 * sum(map(_is_spaced, body)) > len(body):
+        return " "
+    widths = {len(line.split()) for line in body}
+    measured = all(any("." in word and is_value(word) for word in line.split()) for line in body)
+    named = len(widths) == 1 and 0 <= min(widths) - len(top[0].split()) <= 1 < min(widths)
+    return " " if mark == NO_SEPARATOR and measured and named else mark
+
+
 def find_separator(lines: list[str], name: str, decimal: str | None) -> str:
     """The mark between the fields of most lines."""
-    filled = [line for line in lines if line.strip(PADDING) and not is_comment(line)]
+    filled = [
+        line for line in lines if line.strip(PADDING) and not ("#" in line and is_comment(line))
+    ]
     if not filled:
         raise InputError(f"{name} is empty.")
     size = sample_size(filled[-1])
-    body = [_QUOTED.sub("0.0", line).strip(" ") for line in later_half(filled, size)]
-    for mark in "\t;|,":
-        if 2 * sum(mark in line for line in body) > len(body):
-            break
-    else:
-        mark = "," if any("," in line for line in body) else " "
-    if mark in " ," and 2 * sum(map(_is_spaced, body)) > len(body):
-        mark = " "
-    elif mark == " ":
-        spaced = {len(line.split()) for line in [filled[0], *body]}
-        numeric = all(any(map(is_value, line.split())) for line in body)
-        mark = " " if numeric and len(spaced) == 1 and spaced != {1} else NO_SEPARATOR
+    top, body = (
+        [_QUOTED.sub("0.0", line).strip(" ") for line in part]
+        for part in (filled[:size], later_half(filled, size))
+    )
+    mark = _usual_mark(top, body)
 
     # One column of 1,5 or 1 500 looks like two. The header tells, unless R left a name out.
     values = [line for line in body if any(map(is_value, line.split(mark)))]
     if mark not in " ," or not values or not all(map(_ONE_NUMBER.fullmatch, values)):
         return mark
-    head = [fields(line, mark) for line in filled[:size]]
+    above = lines[: lines.index(filled[0])][-1:]  # a header may start with #
+    head = [fields(line, mark) for line in above + filled[:size] if line.strip(PADDING)]
     header = next((row for row in reversed(head) if is_word(row[0] or row[-1])), None)
     firsts = [row[0] for row in head if is_value(row[0])]
     counted = firsts == [str(number + 1) for number in range(len(firsts))]
@@ -102,20 +108,18 @@ def _is_spaced(line: str) -> bool:
 
 def records_of(lines: list[str], separator: str, name: str, first_line: int = 1) -> list[Record]:
     """Every line as a record, but for those that a quoted line break joins."""
-    records, start = [], 0
-    while start < len(lines):
-        text, count = lines[start], 1
-        if text.count('"') % 2 and not is_comment(text):
-            rest = (lines[i] for i in range(start, len(lines)))
-            reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
-            try:
-                next(reader)
-            except csv.Error:
-                raise InputError(
-                    f"{name}: the quotation mark on line {start + first_line} is never closed."
-                ) from None
-            count = reader.line_num
-            text = "\n".join(lines[start : start + count])
-        records.append(Record(start + first_line, text))
-        start += count
-    return records
+    texts: list[str | None] = list(lines)
+    for start in [start for start, line in enumerate(lines) if line.count('"') % 2]:
+        if texts[start] is None or is_comment(lines[start]):
+            continue
+        rest = (lines[i] for i in range(start, len(lines)))
+        reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            next(reader)
+        except csv.Error:
+            raise InputError(
+                f"{name}: the quotation mark on line {start + first_line} is never closed."
+            ) from None
+        span = slice(start, start + reader.line_num)
+        texts[span] = ["\n".join(lines[span]), *[None] * (reader.line_num - 1)]
+    return [(line, text) for line, text in enumerate(texts, first_line) if text is not None]

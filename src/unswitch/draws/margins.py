@@ -22,6 +22,7 @@ _SUMMARY = re.compile(
     r"(sum|mean|average|avg|median|sd|st(d|andard)?\.? ?dev\w*|min|max|count|n|all|overall):?", re.I
 )
 _MARKUP = ("sep=", "```")  # Excel's hint of the separator, and the fence of a pasted table
+_YEARS = range(1800, 2201)
 _REPEATS = 3  # a column holds answers, not names or remarks, if each occurs about this often
 
 
@@ -53,6 +54,12 @@ class _Body:
 
     def recurs(self, column: int, row: list[str]) -> bool:
         return self.cells[column][row[column]] > 1
+
+    def is_extreme(self, column: int, row: list[str]) -> bool:
+        """Whether a whole number lies beyond the whole parts of all others in its column."""
+        starts = (re.match(r"-?\d+", other[column]) for other in self.rows if other is not row)
+        others = [int(start[0]) for start in starts if start]
+        return bool(others) and not min(others) <= int(row[column]) <= max(others)
 
     def strangers(self, row: list[str]) -> dict[int, bool]:
         """For each cell that can tell: is it a word among numbers, or alone among answers?"""
@@ -134,34 +141,30 @@ def _is_header(row: list[str], body: _Body, where: str) -> bool:
         return True
     rising = len(values) > 1 and bool((np.diff(values) > 0).all())
     unseen = not any(body.recurs(column, row) for column in numbers)
-    is_year = all(1800 <= value <= 2200 for value in values)
+    extreme = sum(body.is_extreme(column, row) for column in numbers)
     if (
         any(strange.values())
         or (len(values) > 1 and in_order and (len(values) > 2 or values[0] < 2 or unseen))
         or (fractions and (rising or values == [0]))
-        or (is_year and all(_is_outside(row, column, body) for column in numbers))
+        or (rising and 2 * extreme >= len(values))
+        or (extreme == len(values) and all(value in _YEARS for value in values))
     ):
         raise doubt
     return False
 
 
-def _is_outside(row: list[str], column: int, body: _Body) -> bool:
-    """Whether no other value of a column has as many digits before its decimal mark."""
-    digits = [len(re.split("[.,]", other[column])[0]) for other in body.rows]
-    return digits.count(len(row[column])) == 1
-
-
 def find_layout(records: list[Record], comments: list[Record], separator: str, name: str) -> Layout:
     """The layout of a table's `records`, none of which is empty or a comment."""
-    size = sample_size(records[-1].text)
+    size = sample_size(records[-1][1])
     later = later_half(records, size)
-    cut = {record: fields(record.text, separator) for record in [*records[:size], *later]}
-    head = [cut[record] for record in records[:size]]
-    body = _Body(list(cut.values()), [cut[record] for record in later])
+    cut = {line: fields(text, separator) for line, text in [*records[:size], *later]}
+    head = [cut[line] for line, _ in records[:size]]
+    body = _Body(list(cut.values()), [cut[line] for line, _ in later])
+    lines = [line for line, _ in records]
 
     def gap_above(position: int) -> bool:
-        above = records[position - 1]
-        return records[position].line > above.line + above.text.count("\n") + 1
+        line, text = records[position - 1]
+        return lines[position] > line + text.count("\n") + 1
 
     first = 0
     while first + 1 < len(head) and _is_title(
@@ -169,15 +172,15 @@ def find_layout(records: list[Record], comments: list[Record], separator: str, n
     ):
         first += 1
     skipped, names = records[:first], None
-    commented = [c for c in comments if c.line == records[first].line - 1]
-    under_hash = fields(commented[0].text.replace("#", "", 1), separator) if commented else []
+    commented = [text for line, text in comments if line == lines[first] - 1]
+    under_hash = fields(commented[0].replace("#", "", 1), separator) if commented else []
     if (
         len(under_hash) == body.width
         and all(is_word(cell) for cell in under_hash if cell)
         and 2 * sum((strange := body.strangers(head[first])).values()) < len(strange)
     ):
         names = under_hash  # as NumPy's savetxt writes a header
-    elif _is_header(head[first], body, f"{name}: line {records[first].line}"):
+    elif _is_header(head[first], body, f"{name}: line {lines[first]}"):
         names, first = head[first], first + 1
     elif first and not gap_above(first):
         above = head[first - 1]
@@ -189,33 +192,36 @@ def find_layout(records: list[Record], comments: list[Record], separator: str, n
         if first < len(head) and (body.is_header_like(head[first]) or body.is_rule(head[first])):
             column = next(column for column, cell in enumerate(head[first]) if cell)
             raise AmbiguousError(
-                f"{name}: line {records[first].line} of column {names[column]!r} holds "
+                f"{name}: line {lines[first]} of column {names[column]!r} holds "
                 f"{head[first][column]!r}, unlike the rows below. Correct or remove that line, or "
                 "if the line above it is a title, put an empty line between them."
             )
 
     last = len(records)
     while last > first + 1:
-        row = fields(records[last - 1].text, separator)
+        row = fields(records[last - 1][1], separator)
         words = is_word(row[0]) and (len(row) != body.width or body.is_header_like(row))
         if not (body.is_remark(row) or row == ["```"] or (words and gap_above(last - 1))):
             break
         last -= 1
     if first == last:
         raise InputError(f"{name} has a header but no rows.")
-    sample = [row for record, row in cut.items() if record.line >= records[first].line]
+    sample = [row for line, row in cut.items() if line >= lines[first]]
     return Layout(names, body.width, records[first:last], skipped + records[last:], sample)
 
 
 def _one_for_each_column(names: list[str], body: _Body, source: str) -> list[str]:
-    if not body.fits(names):
+    row_names_differ = max(body.cells[0].values()) == 1 or set(body.cells[-1]) == {""}
+    if not body.fits(names) or (len(names) < body.width and not row_names_differ):
         raise InputError(
             f"{source}: the header has {len(names)} names, and most lines have {body.width} "
             "fields. Name every column, and use one separator and one decimal mark throughout."
         )
     if len(names) >= body.width:
         return names[: body.width]
-    return [*names, ""] if set(body.cells[-1]) == {""} else ["", *names]
+    if set(body.cells[-1]) == {""}:
+        return [*names, ""]
+    return ["", *names]
 
 
 def summary_lines(table: pd.DataFrame, name: str) -> list[int]:

@@ -102,7 +102,7 @@ def scan(path: Path) -> Scanned | None:
         for number, line in enumerate(file, 1):
             start, end = end, end + len(line)
             if line.startswith(b"#"):
-                comments.append(Record(number, line.decode(errors="replace")))
+                comments.append((number, line.decode(errors="replace")))
             elif not comments or b'"' in line:
                 return None
             elif line.isspace() or not line.endswith(b"\n"):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import itertools
 import re
 import unicodedata
 import warnings
@@ -21,7 +22,15 @@ from unswitch.draws.binary_tables import (
     read_parquet,
     workbook_text,
 )
-from unswitch.draws.dialect import PADDING, Record, fields, find_separator, is_comment, records_of
+from unswitch.draws.dialect import (
+    PADDING,
+    Record,
+    fields,
+    find_separator,
+    is_comment,
+    records_of,
+    sample_size,
+)
 from unswitch.draws.margins import Layout, find_layout, summary_lines
 from unswitch.draws.numerals import MISSING, decimal_mark, spelled_numbers
 from unswitch.draws.numerals import numbers_of as numbers_of
@@ -62,21 +71,46 @@ def _tidy(cell: str) -> str:
 
 def _check_rows(rows: list[Record], layout: Layout, separator: str, name: str) -> None:
     header = layout.names and separator.join(layout.names)
+    marks = -1 if separator == " " else layout.width - 1
     for line, text in rows:
-        plain = separator != " " and '"' not in text and text.count(separator) == layout.width - 1
-        cells = None if plain else fields(text, separator)
-        if cells is not None and (len(cells) < layout.width or any(cells[layout.width :])):
+        if text.count(separator) == marks and '"' not in text and text != header:
+            continue
+        cells = fields(text, separator)
+        if len(cells) < layout.width or any(cells[layout.width :]):
             raise InputError(
                 f"{name}: line {line} does not have the table's {layout.width} fields. Complete "
                 "or remove that line, and use one separator and one decimal mark throughout."
             )
-        if layout.width > 1 and (text == header or (cells and cells == layout.names)):
+        if layout.width > 1 and cells == layout.names:
             raise InputError(f"{name}: line {line} repeats the header. Give one table in a file.")
+
+
+def _by_kind(records: list[Record]) -> tuple[list[Record], list[Record], list[Record]]:
+    """The rows, the comments and the empty lines. Under the header, #ff0000 is a value."""
+    filled: list[Record] = []
+    comments, empty = [], []
+    for record in records:
+        text = record[1].lstrip(PADDING)
+        if not text:
+            empty.append(record)
+        elif text[0] == "#" and is_comment(record[1]) and not (filled and text[1:2].isalnum()):
+            comments.append(record)
+        else:
+            filled.append(record)
+    return filled, comments, empty
+
+
+def _telling_cells(layout: Layout, separator: str) -> list[str]:
+    """Cells that may show the decimal mark: a sample, and the first rows that have any mark."""
+    rare = '"' if separator == "," else ","
+    marked = (text for _, text in layout.rows if "." in text or rare in text)
+    first = itertools.islice(marked, sample_size(layout.rows[0][1]))
+    return [cell for row in layout.sample + [fields(t, separator) for t in first] for cell in row]
 
 
 def _parse(rows: list[Record], width: int, separator: str, decimal: str) -> pd.DataFrame:
     return pd.read_csv(
-        io.StringIO("".join(f"{row.text}\n" for row in rows)),
+        io.StringIO("".join(f"{text}\n" for _, text in rows)),
         sep=r"\s+" if separator == " " else separator,
         names=range(width),
         usecols=range(width),
@@ -87,7 +121,7 @@ def _parse(rows: list[Record], width: int, separator: str, decimal: str) -> pd.D
         skipinitialspace=True,
         skip_blank_lines=False,
         low_memory=False,
-    ).set_axis(pd.Index([row.line for row in rows], name="line"))
+    ).set_axis(pd.Index([line for line, _ in rows], name="line"))
 
 
 def _text_columns(frame: pd.DataFrame) -> list[int]:
@@ -114,27 +148,23 @@ def parse_lines(
     """Parse a table, and warn of the lines that are left out as titles, notes or totals."""
     if decimal not in (None, ".", ","):
         raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
-    filled: list[Record] = []
-    comments: list[Record] = []
-    empty: list[Record] = []
     try:
         separator = find_separator(lines, name, decimal)
-        for record in records_of(lines, separator, name, first_line):
-            blank = not record.text.strip(PADDING)
-            (empty if blank else comments if is_comment(record.text) else filled).append(record)
+        filled, comments, empty = _by_kind(records_of(lines, separator, name, first_line))
         if not filled:
             raise InputError(f"{name} is empty.")
         layout = find_layout(filled, comments, separator, name)
         rows, names = layout.rows, _names(layout, name)
         _check_rows(rows, layout, separator, name)
-        within = range(rows[0].line, rows[-1].line)
-        skipped = layout.skipped + [c for c in comments if c.line in within]
-        if sum(map(bool, names)) == layout.width == 1:
-            rows = _with_empty_cells(rows, empty, filled[max(filled.index(rows[0]) - 1, 0)].line)
-        else:
-            skipped += [e for e in empty if e.line in within and separator in e.text.strip(" ")]
-        cells = (cell for row in layout.sample for cell in row)
-        mark = decimal or decimal_mark(cells, separator, name)
+        within = range(rows[0][0], rows[-1][0])
+        left_out = comments if layout.width == 1 else comments + empty
+        skipped = layout.skipped + [
+            (n, text) for n, text in left_out if n in within and text.strip()
+        ]
+        if layout.width == 1:
+            header, _ = filled[max(filled.index(rows[0]) - 1, 0)]
+            rows = _with_empty_cells(rows, empty, header)
+        mark = decimal or decimal_mark(_telling_cells(layout, separator), separator, name)
         frame = _parse(rows, layout.width, separator, mark)
     except (csv.Error, pd.errors.ParserError) as error:
         raise InputError(f"{name} is not a table: {error}") from None
@@ -156,7 +186,7 @@ def parse_lines(
         and len(rows) > len(layout.rows)
     ):
         warnings.warn(f"{name}: empty lines are read as missing answers.", UnswitchWarning, 2)
-    if skipped := sorted(skipped + [Record(line, lines[line - first_line]) for line in totals]):
+    if skipped := sorted(skipped + [(line, lines[line - first_line]) for line in totals]):
         shown = listing((f"line {line} ({text[:40]!r})" for line, text in skipped), 4)
         warnings.warn(f"{name}: skipped {shown}, as no part of the table.", UnswitchWarning, 2)
     return Parsed(table, separator, mark, {names[position]: position for position in kept})
@@ -164,11 +194,10 @@ def parse_lines(
 
 def _with_empty_cells(rows: list[Record], empty: list[Record], above: int) -> list[Record]:
     """In a single column an empty line is a missing value, unless the file is double-spaced."""
-    cells = [Record(record.line, "") for record in empty if above < record.line < rows[-1].line]
-    double_spaced = len(rows) > 2 and all(
-        row.line == rows[0].line + 2 * i for i, row in enumerate(rows)
-    )
-    return rows if double_spaced else sorted(rows + cells)
+    start, end = rows[0][0], rows[-1][0]
+    cells = [(line, "") for line, _ in empty if above < line < end]
+    double_spaced = len(rows) > 2 and all(line == start + 2 * i for i, (line, _) in enumerate(rows))
+    return rows if double_spaced or not cells else sorted(rows + cells)
 
 
 def read_table(
