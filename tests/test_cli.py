@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
@@ -263,3 +264,26 @@ def test_ctrl_c_stops_the_work_and_leaves_no_file(quick, long, folder):
         finally:
             child.kill()
     assert {path.name for path in folder.iterdir()} == {"design.toml", "table.csv"}
+
+
+@pytest.mark.parametrize(
+    ("words", "victim"),
+    [
+        (["relabel", "--report", "chain_1.csv", *CHAINS[1:]], "chain_1.csv"),
+        (["relabel", "-o", "chain_1.csv", *CHAINS[1:]], "chain_1.csv"),
+        (["study", "design.toml", "-o", "heights.nc"], "heights.csv"),
+        *[([*COMMANDS[name], "--report", "page.html"], "page.html") for name in COMMANDS],
+    ],
+)
+def test_no_command_replaces_a_file_of_the_users(words, victim, folder):
+    (folder / victim).write_text("mine")
+    before = set(folder.iterdir())
+    result = call(*words)
+    assert (result.exit_code, result.stdout) == (2, "") and f"{victim} exists" in result.stderr
+    assert (folder / victim).read_text() == "mine" and set(folder.iterdir()) == before
+
+
+def test_running_out_of_memory_gives_one_message(monkeypatch):
+    monkeypatch.setattr(us, "fit", lambda *_, **__: np.empty(2**58), raising=False)
+    result = call("fit", GALAXY, "-k", 2, "--seed", 1)
+    assert result.exit_code == 2 and result.stderr.startswith("Error: Out of memory")

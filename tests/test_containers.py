@@ -6,6 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
+import xarray as xr
 
 import unswitch as us
 from unswitch.draws.stores import chains_tree

@@ -82,4 +82,5 @@ def pointer(function: Callable[..., Any], signature: Any) -> Any:
 
     callback = _compile(uncompiled, function)
     callback.compile()
+    callback._numba_type_ = numba.typeof(callback)  # or Numba works it out again in every call
     return callback
