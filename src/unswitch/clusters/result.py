@@ -202,7 +202,7 @@ class Partition(Result):
         if self.capped:
             lines.append(
                 f"The cap of {self.max_clusters} on the number of clusters binds: more might lower "
-                f"the loss. To allow them, give max_clusters={2 * self.max_clusters}."
+                "the loss. To allow them, raise max_clusters (--max-clusters)."
             )
         return lines + self.notes
 
