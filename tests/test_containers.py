@@ -177,4 +177,4 @@ def test_cmdstanpy(tmp_path):
     shutil.rmtree(tmp_path / "run")
     for draws in (from_files, pooled, as_draws(fit), as_draws(kept)):
         np.testing.assert_allclose(by_chain(draws, "mu"), expected, rtol=1e-14)
-    assert np.array_equal(as_draws(fit).log_density(), fit.method_variables()["lp__"].T.ravel())
+    assert np.array_equal(as_draws(fit).log_density(), fit.draws_pd()["lp__"])
