@@ -41,10 +41,13 @@ def as_options(message: str) -> str:
     message = re.sub(
         r"\b(components|labels|logits|sticks)=(\{(?:[^{}]|\{k\})*\}|\[[^\]]*\])", spelled, message
     )
+    message = re.sub(r"\b\w+= \((--[\w-]+)\)", r"\1", message)
     message = message.replace("overwrite=True", "--overwrite")
     message = re.sub(r"\bchains=(\d+|N)", r"--chains \1", message)
     return re.sub(
-        r"\b(family|method|covariance|kind|encoding|decimal)='([\w.,-]+)'", r"--\1 \2", message
+        r"\b(family|method|covariance|kind|variable|encoding|decimal)='([\w.,-]+)'",
+        r"--\1 \2",
+        message,
     )
 
 
@@ -160,7 +163,9 @@ def command(
     run = Run(title, as_json, report, output, overwrite, settings)
     try:
         with warnings.catch_warnings(), _collecting_seldom(), _announce_compiling():
-            warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+            warnings.showwarning = lambda message, *_, **__: say(
+                f"Warning: {as_options(str(message))}"
+            )
             run.protect(inputs)
             if report and report.suffix.lower() in (".csv", ".nc", ".gz"):
                 raise InputError(f"--report writes a web page. Name it *.html, not {report}.")
