@@ -1,3 +1,4 @@
+import inspect
 import json
 import shutil
 import signal
@@ -15,6 +16,7 @@ from typer.testing import CliRunner
 import unswitch as us
 from unswitch.cli import app, arguments
 from unswitch.cli.output import as_options
+from unswitch.studies.design import read_design
 
 GALAXY, FAITHFUL = (DATA / f"evidence/{name}.csv" for name in ("galaxy", "faithful"))
 CHAINS = sorted((DATA / "draws/stan_gmm").glob("chain_*.csv"))
@@ -154,6 +156,13 @@ def test_study_writes_both_formats():
     assert saved.attrs["format"] == 1 and set(pd.read_csv("out.csv")["truth"]) == {"'=apart"}
 
 
+def test_a_design_may_fit_another_family_and_k(folder):
+    (folder / "design.toml").write_text('k = 3\nfitter = "normal"\n' + DESIGN)
+    arguments = read_design("design.toml")
+    assert (arguments["k"], arguments["fitter"]) == (3, "normal")
+    assert set(arguments) <= set(inspect.signature(us.study).parameters)
+
+
 def test_align_writes_the_table():
     call(*COMMANDS["align"])
     assert pd.read_csv("out.csv").to_numpy().tolist() == [[1, 5.2, 0.1], [2, 4.9, -0.2]]
@@ -182,6 +191,8 @@ def test_a_study_on_a_dask_scheduler():
         ("[50, 100]", "[50, -1]", "n must be a whole number"),
         ("n = [50, 100]", "", "needs n"),
         ("seed = 3", "schemes = ['risky']", "Did you mean 'risk'"),
+        ("seed = 3", "seed = true", "It takes a whole number"),
+        ("seed = 3", "N = 10", "only in letter case"),
         ("seed = 3", "seed 3", "not TOML"),
     ],
 )

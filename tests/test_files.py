@@ -228,7 +228,7 @@ def test_the_reader_of_large_stan_files_agrees_with_the_general_one(tmp_path, mo
     monkeypatch.setattr(cmdstan, "chain_in", None)
     for number, expected in enumerate(general):
         fast = open_draws(tmp_path / f"{number}.csv")
-        xr.testing.assert_allclose(fast.tree, expected.tree, rtol=1e-15, atol=0)
+        xr.testing.assert_identical(fast.tree, expected.tree)
         assert fast.notes == expected.notes
     line = text.splitlines().index(row) + 1
     for damaged, message in ((f"{start},1.5x", "1.5x"), (f"{start}\n{row},1", "fields")):

@@ -51,6 +51,11 @@ def expand(paths: PathLike | Sequence[PathLike]) -> list[Path]:
 
 def frame_chains(frame: pd.DataFrame, name: str, label: int, count: int | None) -> list[Chain]:
     """The chains in a frame, whose index may hold the chain and the draw."""
+    if nested := [column for column in frame.columns if isinstance(column, tuple)]:
+        raise InputError(
+            f"{name} has columns such as {nested[0]!r}. Give each a plain name such as mu[1], or "
+            "give the container that the table was made from."
+        )
     table = frame.reset_index() if any(frame.index.names) else frame
     table = table.rename(columns=str)
     if not table.columns.is_unique:

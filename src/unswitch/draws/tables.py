@@ -37,6 +37,12 @@ from unswitch.draws.numerals import numbers_of as numbers_of
 from unswitch.draws.text import lines_of, read_text
 
 _SAVED_INDEX = re.compile(r"Unnamed: \d+(\.\d+)?|\.\.\.\d+")  # as pandas and readr name one
+# Before 3.1, pandas by default rounds the last digits of a number.
+_EXACT = (
+    {}
+    if tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
+    else {"float_precision": "round_trip"}
+)
 
 
 @dataclass(frozen=True)
@@ -121,6 +127,7 @@ def _parse(rows: list[Record], width: int, separator: str, decimal: str) -> pd.D
         skipinitialspace=True,
         skip_blank_lines=False,
         low_memory=False,
+        **_EXACT,
     ).set_axis(pd.Index([line for line, _ in rows], name="line"))
 
 

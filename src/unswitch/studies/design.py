@@ -13,23 +13,35 @@ from unswitch.draws.text import read_lines
 from unswitch.mixtures.mixture import Mixture
 from unswitch.mixtures.model import as_family
 
-_KINDS: dict[str, Any] = {
-    "truth": dict | list,
-    "n": int | list,
-    "replicates": int,
-    "schemes": str | list,
-    "seed": int,
-    "starts": int,
-    "from_truth": bool,
-    "tolerance": float,
-    "level": float,
-    "x": str,
+_WHOLE = (int, "a whole number")
+_NUMBER = (int | float, "a number")
+_KINDS: dict[str, tuple[Any, str]] = {
+    "truth": (dict | list, "a table headed [truth], or several headed [[truth]]"),
+    "n": (int | list, "a whole number or a list of them"),
+    "replicates": _WHOLE,
+    "schemes": (str | list, "a name in quotes or a list of them"),
+    "k": (int | list, "a whole number or a list of them"),
+    "fitter": (str | dict, "a family's name in quotes, or a table of them"),
+    "seed": _WHOLE,
+    "starts": _WHOLE,
+    "from_truth": (bool, "true or false"),
+    "tolerance": _NUMBER,
+    "level": _NUMBER,
+    "x": (str, "a file's name in quotes"),
 }
+
+
+def _in_lower_case(table: dict[str, Any]) -> dict[str, Any]:
+    lowered = {key.lower(): value for key, value in table.items()}
+    if len(lowered) < len(table):
+        raise InputError("two keys differ only in letter case. Keep one.")
+    return lowered
 
 
 def _mixture(table: Any, where: str) -> Mixture:
     try:
-        values = {str(key).lower(): value for key, value in dict(table).items() if key != "name"}
+        values = _in_lower_case(dict(table))
+        values.pop("name", None)
         family = as_family(values.pop("family", "normal"))
         fields = [field.name for field in dataclasses.fields(family)]
         # For mvnormal, covariance is both an option and a parameter; the option is spelt `form`.
@@ -48,21 +60,19 @@ def _mixture(table: Any, where: str) -> Mixture:
 
 def read_design(path: PathLike, encoding: str | None = None) -> dict[str, Any]:
     """The arguments of `study`, with the seed as `rng`."""
+    text = "\n".join(read_lines(path, encoding))
     try:
-        design = {
-            key.lower(): value
-            for key, value in tomllib.loads("\n".join(read_lines(path, encoding))).items()
-        }
+        design = _in_lower_case(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not TOML: {error}.") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
     for key, value in design.items():
         if key not in _KINDS:
             raise InputError(f"{path}: {unknown('key', key, _KINDS)}")
-        if not isinstance(value, _KINDS[key]):
-            raise InputError(
-                f"{path}: {key} cannot be {value!r}. It takes: "
-                f"{getattr(_KINDS[key], '__name__', _KINDS[key])}."
-            )
+        kind, wanted = _KINDS[key]
+        if not isinstance(value, kind) or (isinstance(value, bool) and kind is not bool):
+            raise InputError(f"{path}: {key} cannot be {value!r}. It takes {wanted}.")
     for key in {"truth", "n"} - design.keys():
         raise InputError(
             f"{path} needs {'a [truth] table' if key == 'truth' else 'n, above the first table'}."
@@ -75,7 +85,7 @@ def read_design(path: PathLike, encoding: str | None = None) -> dict[str, Any]:
             _mixture(table, f"{path}, [[truth]] number {i}") for i, table in enumerate(truth, 1)
         ]
         design["truth"] = {
-            str(table.get("name", i)): m
+            str(_in_lower_case(table).get("name", i)): m
             for i, (table, m) in enumerate(zip(truth, mixtures, strict=True), 1)
         }
         if len(design["truth"]) < len(truth):
