@@ -153,6 +153,10 @@ class Family:
         y = self.simulate(theta[None], np.zeros(count, np.int64), x, np.random.default_rng(0))
         return y, x, np.full(count, 1 / count)
 
+    def levels(self) -> list[int]:
+        """The number of answers of each column, if the statistics are their indicators in turn."""
+        return []
+
     def least_rows(self) -> int:
         """The fewest observations on which a component's likelihood is bounded, if any is not."""
         return 0

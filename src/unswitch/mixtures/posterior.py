@@ -111,6 +111,8 @@ class Posterior(Model):
 
     prior: Prior
 
+    sparse = False  # the samplers read every indicator
+
     @staticmethod
     def of_model(model: Model, prior: Prior | Mapping[str, Any] | None) -> Posterior:
         """`model` with a prior, whose missing fields are filled from the data."""
@@ -163,7 +165,7 @@ class Posterior(Model):
     def log_marginal(self, stats: Array) -> Array:
         """The conjugate log marginal of each of the statistics (S, K, P), less the base measure."""
         return _log_marginals(
-            self._marginal, np.ascontiguousarray(stats), self.data.constants, self.hyper
+            self._marginal, np.ascontiguousarray(stats), self.family.constants(), self.hyper
         )
 
     @cached_property

@@ -35,13 +35,21 @@ class OnChains(Estimator):
         self.model, self.k, self.draws = model, k, _FIRST_LENGTH // 2
         self.dual = Dual(model, k, rng, fewer, every_mode=every_mode)
         self.posterior = self.dual.posterior
+        self.spacing, self.sweeping_is_cheaper = 1, False
         self.extend()
 
     def extend(self, share: float = 1.0) -> None:
-        self.draws *= 2
-        self.chains = self.dual.posterior(self.draws)
+        """Longer chains give more draws, or draws further apart if those cost more than sweeps."""
+        if self.sweeping_is_cheaper:
+            self.spacing *= 2
+        else:
+            self.draws *= 2
+        began = self.dual.work
+        self.chains = self.dual.posterior(self.draws, spacing=self.spacing)
+        sweeping = self.dual.work - began
         self.result = self._from(Proposal.of(self.model, self.chains))
         self.work = self.dual.work
+        self.sweeping_is_cheaper = 2 * sweeping < self.work - began
 
     def _from(self, chains: Proposal) -> Estimate:
         raise NotImplementedError
@@ -59,8 +67,9 @@ class Bridge(OnChains):
 
     def _from(self, chains: Proposal) -> Estimate:
         dual = self.dual
-        while len(dual.theta) < len(chains) / 2:
+        if len(dual.theta) < len(chains) / 2:
             dual.extend()
+        dual.draw_up_to(len(chains) // 2)
         dual.work += dual.proposal.work(len(chains))
         value, se = bridge(
             dual.log_weights, dual.proposal.log_weights(chains.theta).reshape(CHAINS, -1)

@@ -72,17 +72,17 @@ class Dual(Estimator):
         self._rebuild()
         self._sample(_FIRST_DRAWS, afresh=True)
 
-    def _chains(self, theta: Array, state: Array | None, draws: int) -> Chains:
+    def _chains(self, theta: Array, state: Array | None, draws: int, thin: int = _THIN) -> Chains:
         model = self.model
         moves = Moves.suited(model, self.k, _SPLIT_MERGE) if is_rugged(model, self.k) else PLAIN
-        self.work += len(theta) * (_WARMUP + draws * _THIN) * moves_cost(model, self.k, moves) / 1e9
+        self.work += len(theta) * (_WARMUP + draws * thin) * moves_cost(model, self.k, moves) / 1e9
         return run_chains(
             model,
             theta,
             self.rng,
             draws=draws,
             warmup=_WARMUP,
-            thin=_THIN,
+            thin=thin,
             moves=moves,
             state=state,
             statistics=True,
@@ -97,12 +97,20 @@ class Dual(Estimator):
         )
         self.work += self.proposal.work(count) + count * sweep_cost(self.model, self.k) / 2e9
 
-    def posterior(self, draws: int, chains: int = CHAINS) -> Chains:
-        """Fresh chains, started in each mode in proportion to its mass."""
+    def draw_up_to(self, count: int) -> None:
+        """Have at least `count` importance draws from the proposal as it is."""
+        if count > len(self.theta):
+            self._sample(count - len(self.theta), afresh=False)
+
+    def posterior(self, draws: int, chains: int = CHAINS, spacing: int = 1) -> Chains:
+        """Fresh chains, started in each mode in proportion to its mass.
+
+        Their draws are `spacing` times as far apart as usual.
+        """
         picks = self.rng.choice(
             len(self.theta), chains, p=softmax(np.nan_to_num(self.log_weights, nan=-1e300))
         )
-        return self._chains(self.theta[picks], self.state[picks], draws)
+        return self._chains(self.theta[picks], self.state[picks], draws, _THIN * spacing)
 
     def partitions(self, k: int) -> Partitions:
         return Partitions(self.posterior(_PARTITIONS).stats, np.ones((CHAINS, _PARTITIONS)))

@@ -11,9 +11,8 @@ from scipy.special import gammaln
 
 from unswitch.core.compiled import inline, kernel, on_arrays
 from unswitch.core.errors import Array
-from unswitch.mixtures.families.linear_defaults import Groups
 from unswitch.mixtures.families.linear_kernels import sizes
-from unswitch.mixtures.families.linear_priors import default_scale, linear_frame
+from unswitch.mixtures.families.linear_priors import default_groups, default_scale, linear_frame
 from unswitch.mixtures.families.normal import Normal
 from unswitch.mixtures.family import Family, Prior
 
@@ -188,7 +187,7 @@ class Independent(_NormalMeans):
     def defaults(self, model: Model) -> dict[str, Any]:
         if self.scale is not None:
             return super().defaults(model)
-        scale = default_scale(model, Groups.of(model), 2 * self.shape).item() / 2
+        scale = default_scale(model, default_groups(model), 2 * self.shape).item() / 2
         return super().defaults(model) | {"scale": scale}
 
     def rescaled(self, factor: float) -> Self:

@@ -6,18 +6,16 @@ directions, and one outlier sets it. The pilot's groups say more, and do not dep
 
 from __future__ import annotations
 
+import itertools
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.special import gammaln
 
 from unswitch.core.errors import Array
 from unswitch.mixtures.families.linear import Linear
-from unswitch.mixtures.pilot import pilot_partition
-
-if TYPE_CHECKING:
-    from unswitch.mixtures.model import Model
+from unswitch.mixtures.posterior import Posterior
 
 # The most that the prior may raise a group's variance in any direction, in standard errors of that
 # variance. A bias of this size leaves a 95% interval covering 94%.
@@ -38,17 +36,15 @@ class Groups:
     Axes are (group, block, ...), as in `linear_kernels`.
     """
 
-    counts: Array  # (G)
+    stats: Array  # (G, P)
     coefficients: Array  # (G, blocks, p, d)
     squares: Array  # residual sums of squares and products (G, blocks, d, d)
     centre: Array  # the coefficients of the groups taken together (blocks, p, d)
     shared: bool
 
     @staticmethod
-    def of(model: Model) -> Groups:
-        """The pilot's groups. Outliers and tied values, which have no spread, are left out."""
-        family, stats = model.family, pilot_partition(model).stats
-        assert isinstance(family, Linear)
+    def of(family: Linear, stats: Array) -> Groups:
+        """The groups with `stats`, less those of outliers or tied values, which have no spread."""
         _, p, d = family.sizes()
         scatters = family.scatters(stats)
         squares = _least_squares(scatters, p)[1]
@@ -58,7 +54,11 @@ class Groups:
         stats = stats[shaped] if shaped.any() else stats.sum(axis=0, keepdims=True)
         scatters = family.scatters(stats)
         centre = _least_squares(scatters.sum(axis=0), p)[0]
-        return Groups(stats[:, 0], *_least_squares(scatters, p), centre, family.is_shared())
+        return Groups(stats, *_least_squares(scatters, p), centre, family.is_shared())
+
+    @property
+    def counts(self) -> Array:
+        return self.stats[:, 0]
 
     def _covariances(self, df: float, scale: Array) -> tuple[Array, Array]:
         """Each distinct covariance as estimated under that prior, and the rows behind it."""
@@ -95,6 +95,20 @@ class Groups:
         precisions = np.linalg.inv(self._covariances(df, self.scale(df))[0])
         farthest = np.sum(offsets @ precisions * offsets, axis=(2, 3)).max()
         return float(1 / max(farthest, _LARGEST_KAPPA_POWER ** (-1 / mean.size)))
+
+
+def best_merger(model: Posterior, stats: Array) -> Array | None:
+    """`stats` with the two groups merged whose merger is the most probable, if any is probable."""
+
+    def log_posterior(stats: Array) -> float:  # with the prior on partitions of a Dirichlet process
+        return float(model.log_marginal(stats[None])[0] + gammaln(stats[:, 0]).sum())
+
+    mergers = (
+        np.vstack([np.delete(stats, pair, axis=0), stats[pair[0]] + stats[pair[1]]])
+        for pair in itertools.combinations(range(len(stats)), 2)
+    )
+    best = max(itertools.chain([stats], mergers), key=log_posterior)
+    return None if best is stats else best
 
 
 def _least_squares(scatters: Array, p: int) -> tuple[Array, Array]:

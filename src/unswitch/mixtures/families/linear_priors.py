@@ -13,10 +13,12 @@ from unswitch.core.compiled import on_arrays
 from unswitch.core.errors import Array, InputError
 from unswitch.mixtures.families import linear_conjugate
 from unswitch.mixtures.families.linear import LinearFrame
-from unswitch.mixtures.families.linear_defaults import Groups
+from unswitch.mixtures.families.linear_defaults import Groups, best_merger
 from unswitch.mixtures.families.linear_kernels import BlockPrior
 from unswitch.mixtures.family import Prior
 from unswitch.mixtures.layout import positive_definite
+from unswitch.mixtures.pilot import pilot_partition
+from unswitch.mixtures.posterior import Posterior
 
 if TYPE_CHECKING:
     from unswitch.mixtures.model import Model
@@ -28,6 +30,21 @@ _LEAST_SCALE = 1e-15
 def linear_frame(model: Model) -> LinearFrame:
     assert isinstance(model.frame, LinearFrame)
     return model.frame
+
+
+def default_groups(model: Model) -> Groups:
+    """The pilot's groups, merged for as long as the prior that they give finds that more probable.
+
+    The pilot may use a simpler form of variance than the model, and cut groups up to make it fit.
+    """
+    family, prior = linear_frame(model).family, model.family.prior()
+    assert isinstance(prior, _Conjugate)
+    stats: Array | None = pilot_partition(model).stats
+    while stats is not None:
+        groups = Groups.of(family, stats)
+        trial = Posterior.of_model(model, prior.fields() | prior.fitted(model, groups))
+        stats = best_merger(trial, stats)
+    return groups
 
 
 def default_scale(model: Model, groups: Groups, df: float) -> Array:
@@ -81,7 +98,11 @@ class _Conjugate(Prior):
         return np.asarray(scale / np.outer(frame.scale, frame.scale))
 
     def defaults(self, model: Model) -> dict[str, Any]:
-        frame, groups = linear_frame(model), Groups.of(model)
+        return self.fitted(model, default_groups(model))
+
+    def fitted(self, model: Model, groups: Groups) -> dict[str, Any]:
+        """The mean, kappa and scale that suit `groups`."""
+        frame = linear_frame(model)
         df = self._block_df(frame)
         mean = groups.centre if self.mean is None else self._block_means(frame)
         scale = default_scale(model, groups, df) / self.scale_factor
