@@ -26,11 +26,45 @@ def relabelled(k, name="mu"):
     return us.relabel({name if key == "mu" else key: values for key, values in draws.items()})
 
 
-def drawn(figure):
-    assert isinstance(figure, Figure)
+def pixels_of(figure):
     figure.savefig(buffer := io.BytesIO(), format="png", dpi=40)
     buffer.seek(0)
-    return imread(buffer).std() > 0.02
+    return imread(buffer)
+
+
+def drawn(figure):
+    """Whether each panel shows data: its pixels change when its marks are hidden."""
+    assert isinstance(figure, Figure)
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")
+    panels = [
+        axis for axis in figure.axes if axis.get_visible() and (axis.axison or axis.has_data())
+    ]
+    full = pixels_of(figure)
+    marks = [m for a in panels for m in (*a.lines, *a.collections, *a.patches, *a.images)]
+    for mark in marks:
+        mark.set_visible(False)
+    changed = (pixels_of(figure) != full).any(axis=2)[::-1]
+    for mark in marks:
+        mark.set_visible(True)
+    boxes = [
+        np.rint(a.get_position().get_points() * changed.shape[::-1]).astype(int) for a in panels
+    ]
+    return bool(boxes) and all(changed[y0:y1, x0:x1].any() for (x0, y0), (x1, y1) in boxes)
+
+
+@pytest.mark.parametrize("second", [None, [], [np.nan, np.nan], [5, 6]])
+def test_a_panel_with_nothing_to_see_is_not_drawn(second):
+    figure = Figure()
+    assert not drawn(figure)
+    left, right = figure.subplots(1, 2)
+    left.plot([0, 1])
+    right.set(title="a title", ylim=(0, 1))
+    if second is not None:
+        right.plot(second)
+    assert not drawn(figure)
+    right.plot([0, 1])
+    assert drawn(figure)
 
 
 @pytest.mark.parametrize("name", MIXTURES)
