@@ -6,10 +6,10 @@ import numba
 import numpy as np
 import pytest
 from cases import simulated
-from scipy.special import logsumexp
 
 import unswitch as us
 from unswitch.samplers.amor import adaptation, sampler
+from unswitch.samplers.amor.arguments import function_target
 from unswitch.samplers.transforms import constrain_all, support, unconstrain
 
 
@@ -164,15 +164,15 @@ def test_a_built_in_mixture_agrees_with_gibbs(name, prior):
 
 def two_modes(theta):
     ordered = np.sort(theta[:, 0])
-    return logsumexp(
-        [-2 * np.sum((ordered - [0, 10]) ** 2), -12 - 2 * np.sum((ordered - [40, 60]) ** 2)]
+    return np.logaddexp(
+        -2 * np.sum((ordered - [0, 10]) ** 2), -12 - 2 * np.sum((ordered - [40, 60]) ** 2)
     )
 
 
-def test_chains_come_back_aligned_and_a_secondary_mode_is_reported():
+def test_without_jumps_chains_come_back_aligned_and_a_secondary_mode_is_reported():
     starts = np.array([[0, 10], [10, 0], [60, 40], [10, 0]])[..., None]
     with pytest.warns(us.UnswitchWarning, match="secondary mode.*chain 2"):
-        tree = us.amor(two_modes, starts, draws=400, warmup=400, rng=0)
+        tree = us.amor(two_modes, starts, draws=600, warmup=400, jumps=False, rng=0)
     assert tree["sample_stats"].attrs["secondary_mode_chains"].tolist() == [2]
     np.testing.assert_allclose(
         tree["posterior"]["theta"][[0, 1, 3]].mean("draw")[..., 0], [[0, 10]] * 3, atol=0.4
@@ -194,15 +194,13 @@ def test_equal_initial_components_and_odd_units():
 
 
 def test_the_barrier_pushes_nearly_equal_components_apart():
-    from unswitch.samplers.amor.targets import user_target
-
-    target = user_target(lambda t: -np.sum(t**2), [[0.0], [1.0]], None, None, None, None)
+    target = function_target(lambda t: -np.sum(t**2), [[0.0], [1.0]])
     chain = adaptation.Chain(target, np.zeros(2), np.random.default_rng(0))
     chain.centre, chain.covariance = np.array([-0.02, 0.02]), np.eye(2)
-    chain._stabilise(0.1)
+    chain._stabilise(0.1, 2, 1)
     assert chain.restarts == 0 and np.diff(np.linalg.solve(chain.covariance, chain.centre)) > 0.04
     chain.centre = np.zeros(2)
-    chain._stabilise(0.1)
+    chain._stabilise(0.1, 2, 1)
     assert chain.restarts == 1
 
 

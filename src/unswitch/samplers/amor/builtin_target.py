@@ -12,13 +12,16 @@ import numpy as np
 from unswitch.core.compiled import kernel
 from unswitch.core.errors import Array, Seed, generator
 from unswitch.mixtures.family import TINY, Family, Prior
-from unswitch.mixtures.model import Model
 from unswitch.mixtures.passes import Data, block_space, coefficients, log_likelihood
+from unswitch.mixtures.posterior import Posterior
 from unswitch.mixtures.record import to_tree
 from unswitch.samplers.amor import kernels
+from unswitch.samplers.amor.arguments import check_size
+from unswitch.samplers.amor.group import Group
 from unswitch.samplers.amor.targets import Target
 from unswitch.samplers.gibbs import first_points, run_chains
 from unswitch.samplers.transforms import support
+from unswitch.symmetries.groups import Permutation
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -40,33 +43,36 @@ def _walk(
 ) -> None:
     """`kernels.walk` for a model. Its theta is the flat values at `cells`."""
     k, size = cells.shape
-    space, blocks = kernels.begin(walker), block_space(data, k)
+    scratch, blocks = kernels.begin(walker), block_space(data, k)
     theta, eta = np.empty((k, size)), np.empty((k, len(data.pairs)))
     for step in range(len(kept) * thin):
-        kernels.propose(walker, rng, space)
+        kernels.propose(walker, rng, scratch)
         value = 0.0
         for j in range(k):
             for a in range(size):
-                theta[j, a] = walker.points[2, cells[j, a]]
+                theta[j, a] = walker.constrained[cells[j, a]]
             value += (alpha - 1) * math.log(max(theta[j, 0], TINY))
         coefficients(natural, theta, data.constants, eta)
         value += log_likelihood(data, eta, 0, data.rows, blocks) + log_prior(
             theta[:, 1:], state, data.constants, hyper
         )
-        kernels.decide(walker, value if value < np.inf else -np.inf, rng, space, kept, step, thin)
+        kernels.decide(
+            walker, value if value < np.inf else -np.inf, rng, scratch, kept[step // thin]
+        )
 
 
 @dataclass(frozen=True)
 class MixtureTarget(Target):
-    model: Model
+    model: Posterior
     cells: Array  # (K, 1 + D): where each number of theta stands in the flat vector
 
     def __call__(self, values: Array) -> float:
-        state = np.zeros((1, len(self.model.prior.hidden)))
-        return (
-            float(self.model.log_posterior(values[self.cells][None], state)[0])
-            - self.model.total_log_base
-        )
+        return float(self.evaluate(values[None])[0])
+
+    def evaluate(self, values: Array) -> Array:
+        states = np.zeros((len(values), len(self.model.prior.hidden)))
+        theta = np.ascontiguousarray(values[:, self.cells])
+        return np.asarray(self.model.log_posterior(theta, states) - self.model.total_log_base)
 
     def walk(
         self, walker: kernels.Walker, rng: np.random.Generator, kept: Array, thin: int
@@ -106,9 +112,10 @@ def mixture_target(
 
     The arguments are those of `sample`.
     """
-    model = Model.from_input(y, family, **reading).with_prior(prior)
+    model = Posterior.of_input(y, family, prior, **reading)
     k, layout, source = model.check_k(k), model.layout, generator(rng)
     d, shared = int(np.sum(~layout.shared)), int(layout.shared.sum())
+    check_size(k * d + shared)
     cells = np.empty((k, layout.size), np.int64)
     cells[:, ~layout.shared] = np.arange(k * d).reshape(k, d)
     cells[:, layout.shared] = k * d + np.arange(shared)
@@ -128,4 +135,6 @@ def mixture_target(
     initial = np.empty((len(theta), len(lower)))
     initial[:, cells] = theta
     where = support(lower, np.full(len(lower), np.inf), simplexes, covariances)
-    return MixtureTarget(k, d, where, initial, None, _walk, model, cells)
+    values = {"theta": initial[:, : k * d].reshape(-1, k, d), "shared": initial[:, k * d :]}
+    group = Group.of([Permutation({"theta": 0})], values)
+    return MixtureTarget(group, where, initial, model, cells)

@@ -1,181 +1,160 @@
-"""What AMOR samples: a log density on flat vectors, and how a user's function becomes one."""
+"""What AMOR samples: a log density on flat vectors, with its group, support and first values."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numba
 import numpy as np
 
-from unswitch.core.compiled import on_arrays, pointer
-from unswitch.core.errors import Array, InputError, real_array
+from unswitch.core.compiled import kernel, on_arrays, pointer
+from unswitch.core.errors import Array
 from unswitch.draws.stamp import sample_dataset, stamp
 from unswitch.samplers.amor import kernels
-from unswitch.samplers.transforms import Support, support
+from unswitch.samplers.amor.group import Group, dimensions
+from unswitch.samplers.transforms import Support, constrain_all
 
 if TYPE_CHECKING:
     import xarray as xr
 
-Bounds = (
-    Sequence[tuple[float | None, float | None]]
-    | Mapping[int, tuple[float | None, float | None]]
-    | None
-)
-
 
 @dataclass(frozen=True)
-class Target:
-    """A log density on flat vectors: K components of d numbers, then the shared numbers."""
+class Target(ABC):
+    """Values are flat vectors laid out by `group`, and points are their unconstrained forms."""
 
-    k: int
-    d: int
-    where: Support
-    initial: Array  # (1 or chains, size)
-    density: Any  # called as density(values, (K, d))
-    native: Any  # the same as a compiled pointer, if there is one
+    group: Group
+    support: Support
+    initial: Array  # (starts, size)
 
     @property
     def compiled(self) -> bool:
-        return self.native is not None
+        return True
+
+    @abstractmethod
+    def __call__(self, values: Array) -> float:
+        """The log density of one vector. It may raise the errors of a user's function."""
+
+    @abstractmethod
+    def evaluate(self, values: Array) -> Array:
+        """The log density of each row, with NaN in place of an error."""
+
+    @abstractmethod
+    def walk(
+        self, walker: kernels.Walker, rng: np.random.Generator, kept: Array, thin: int
+    ) -> None:
+        """`kernels.walk` with this log density."""
+
+    @abstractmethod
+    def tree(self, values: Array, statistics: Mapping[str, Array]) -> xr.DataTree:
+        """The draws (chain, draw, size) as a DataTree."""
+
+    def at(self, points: Array) -> Array:
+        """The log density of each point, with its Jacobian; −inf wherever it is not finite."""
+        values, jacobians = constrain_all(np.ascontiguousarray(points), self.support)
+        with np.errstate(all="ignore"):
+            found = self.evaluate(values) + jacobians
+        return np.where(np.isfinite(found), found, -np.inf)
+
+
+@dataclass(frozen=True)
+class FunctionTarget(Target):
+    """A user's function: of a dict if `named`, or else of "theta" and perhaps "shared"."""
+
+    function: Callable[..., float]
+    named: bool
+    stated: bool  # whether the user gave the symmetries
+
+    @property
+    def compiled(self) -> bool:
+        return bool(numba.extending.is_jitted(self.function))
 
     def __call__(self, values: Array) -> float:
-        return float(self.density(values, (self.k, self.d)))
+        return self._called(values[self.group.places])
+
+    @functools.cached_property
+    def _parts(self) -> dict[str, Array]:
+        """Each variable's positions among values that run variable after variable."""
+        return self.group.unpack(np.argsort(self.group.places))
+
+    def _called(self, values: Array) -> float:
+        parts = {name: values[positions] for name, positions in self._parts.items()}
+        return float(self.function(parts) if self.named else self.function(*parts.values()))
+
+    def _guarded(self, values: Array, shape: tuple[int, int]) -> float:
+        try:
+            return self._called(values)
+        except Exception:
+            return np.nan
+
+    def _run(self, loop: Callable[..., Any], *arguments: Any) -> Any:
+        if not self.compiled:
+            with np.errstate(all="ignore"):
+                return on_arrays(loop)(self._guarded, (0, 0), self.group.places, *arguments)
+        shape = self.group.cells["theta"].shape
+        density = _adapter(self.function, len(shape) == 2, "shared" in self.group.cells)
+        return loop(density, (*shape, 1)[:2], self.group.places, *arguments)
+
+    def evaluate(self, values: Array) -> Array:
+        return np.asarray(self._run(kernels.evaluate, values))
 
     def walk(
         self, walker: kernels.Walker, rng: np.random.Generator, kept: Array, thin: int
     ) -> None:
-        if self.compiled:
-            kernels.walk(self.native, (self.k, self.d), walker, rng, kept, thin)
-        else:
-            on_arrays(kernels.walk)(self.density, (self.k, self.d), walker, rng, kept, thin)
+        self._run(kernels.walk, walker, rng, kept, thin)
 
     def tree(self, values: Array, statistics: Mapping[str, Array]) -> xr.DataTree:
-        """The draws (chain, draw, size) as a DataTree."""
         import xarray as xr
 
-        size = self.k * self.d
-        variables = {
-            "theta": (
-                ("component", "parameter"),
-                values[..., :size].reshape(*values.shape[:2], self.k, self.d),
-            )
-        }
-        if values.shape[2] > size:
-            variables["shared"] = (("shared_parameter",), values[..., size:])  # type: ignore[assignment]
-        posterior = sample_dataset(variables).assign_attrs(stamp({"theta": "component"}, {}))
+        if self.stated:
+            dims = {name: dimensions(name, cells) for name, cells in self.group.cells.items()}
+            stated = [
+                {"kind": type(s).__name__, **s.statement.arguments()} for s in self.group.symmetries
+            ]
+            attributes = stamp({}, {}, symmetries=stated)
+        else:
+            dims = {"theta": ("component", "parameter"), "shared": ("shared_parameter",)}
+            attributes = stamp({"theta": "component"}, {})
+        variables = {name: (dims[name], v) for name, v in self.group.unpack(values).items()}
+        posterior = sample_dataset(variables).assign_attrs(attributes)
         return xr.DataTree.from_dict(
             {"posterior": posterior, "sample_stats": sample_dataset(statistics)}
         )
 
 
-def _limits(name: str, bounds: Bounds, size: int) -> Array:
-    """(2, size) from a pair for each position, or a mapping of some positions to pairs."""
-    limits = np.array([[-np.inf], [np.inf]]).repeat(size, axis=1)
-    if bounds is not None and not isinstance(bounds, Mapping) and len(bounds) != size:
-        raise InputError(
-            f"{name} needs {size} pairs (lower, upper), with None for no bound, or a mapping."
-        )
-    for position, pair in (
-        bounds.items()
-        if isinstance(bounds, Mapping)
-        else enumerate(bounds if bounds is not None else ())
-    ):
-        if position not in range(size) or (
-            pair is not None and np.array(pair, object).shape != (2,)
-        ):
-            raise InputError(
-                f"{name} must give pairs (lower, upper) for positions 0 to {size - 1}."
-            )
-        limits[:, position] = np.where(
-            np.isnan(given := np.array(pair if pair is not None else [None] * 2, float)),
-            limits[:, position],
-            given,
-        )
-    if not (limits[0] < limits[1]).all():
-        raise InputError(f"Each lower bound in {name} must be below its upper bound.")
-    return limits
+@kernel
+def _as_matrix(values: Array, shape: tuple[int, int]) -> Array:
+    return values[: shape[0] * shape[1]].reshape(shape)
+
+
+@kernel
+def _as_vector(values: Array, shape: tuple[int, int]) -> Array:
+    return values[: shape[0]]
 
 
 @functools.cache
-def _adapter(function: Any, has_shared: bool) -> Any:
-    """A user's Numba function as density(values, (K, d)).
+def _adapter(function: Callable[..., float], matrix: bool, has_shared: bool) -> Any:
+    """A user's Numba function as density(values, shape of theta).
 
     An exception cannot cross a pointer, so it becomes NaN.
     """
+    theta = _as_matrix if matrix else _as_vector
 
-    def alone(values: Array, shape: tuple[int, int]) -> Any:
+    def alone(values: Array, shape: tuple[int, int]) -> float:
         try:
-            return function(values.copy().reshape(shape))
+            return function(theta(values, shape))
         except Exception:
             return np.nan
 
-    def with_shared(values: Array, shape: tuple[int, int]) -> Any:
+    def with_shared(values: Array, shape: tuple[int, int]) -> float:
         try:
-            own, size = values.copy(), shape[0] * shape[1]
-            return function(own[:size].reshape(shape), own[size:])
+            return function(theta(values, shape), values[shape[0] * shape[1] :])
         except Exception:
             return np.nan
 
     adapter = with_shared if has_shared else alone
     adapter.__module__ = "builtins"  # a user's function is never cached on disk
     return pointer(adapter, numba.float64(numba.float64[::1], numba.typeof((1, 1))))
-
-
-def user_target(
-    log_density: Callable[..., float],
-    initial: Any,
-    shared: Any,
-    bounds: Bounds,
-    shared_bounds: Bounds,
-    simplex: Any,
-) -> Target:
-    """The arguments of `amor` as a target."""
-    if initial is None:
-        raise InputError("Give initial: a (K, d) array at which the log density is finite.")
-    theta = real_array("initial", initial)
-    if theta.ndim not in (2, 3) or theta.size == 0:
-        raise InputError(
-            f"initial must have the shape (K, d) or (chains, K, d), not {theta.shape}."
-        )
-    k, d = theta.shape[-2:]
-    rest = np.atleast_1d(real_array("shared", [] if shared is None else shared))
-    theta = theta.reshape(-1, k * d)
-    if rest.ndim > 2 or rest.shape[:-1] not in ((), (len(theta),)):
-        raise InputError(
-            f"shared must be a vector, or one for each start in initial, not {rest.shape}."
-        )
-    limits = np.hstack(
-        [
-            np.tile(_limits("bounds", bounds, d), k),
-            _limits("shared_bounds", shared_bounds, rest.shape[-1]),
-        ]
-    )
-    columns = np.atleast_1d([] if simplex is None else simplex)
-    if any(column not in range(d) for column in columns):
-        raise InputError(f"simplex must name columns from 0 to {d - 1}, not {simplex!r}.")
-    simplexes = [column + d * np.arange(k) for column in columns]
-    for cells in simplexes:
-        if limits[0, cells[0]] > 0 or limits[1, cells[0]] < 1:
-            raise InputError(
-                f"Column {cells[0]} is a simplex, which takes no bounds. Return -inf from the log "
-                "density outside them."
-            )
-        limits[:, cells] = [[-np.inf], [np.inf]]
-        if not np.allclose(theta[:, cells].sum(axis=1), 1):
-            raise InputError(f"Column {cells[0]} of initial is a simplex, so it must sum to one.")
-
-    def plain(values: Array, shape: tuple[int, int]) -> float:
-        block = values[: k * d].reshape(shape).copy()
-        extra = values[k * d :].copy()
-        return float(log_density(block) if shared is None else log_density(block, extra))
-
-    starts = np.hstack([theta, np.broadcast_to(rest, (len(theta), rest.shape[-1]))])
-    native = (
-        _adapter(log_density, shared is not None)
-        if numba.extending.is_jitted(log_density)
-        else None
-    )
-    return Target(k, d, support(limits[0], limits[1], simplexes), starts, plain, native)
