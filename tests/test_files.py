@@ -56,6 +56,12 @@ def test_round_trips(seed, suffix, tmp_path):
             np.testing.assert_allclose(opened[group][name], values, rtol=1e-15)
 
 
+def test_a_netcdf_file_is_written_back_as_it_was(tmp_path):
+    tree = open_draws(DATA / "draws/pymc_mvn.nc").tree
+    write_draws(tree, tmp_path / "again.nc")
+    xr.testing.assert_identical(open_draws(tmp_path / "again.nc").tree, tree)
+
+
 def test_attributes_that_netcdf_lacks_are_kept_as_json(tmp_path):
     tree = random_tree(np.random.default_rng(0))
     tree["posterior"].attrs = {"tuned": True, "options": {"a": 1}, "steps": 4}

@@ -172,6 +172,9 @@ def find_layout(records: list[Record], comments: list[Record], separator: str, n
     ):
         first += 1
     skipped, names = records[:first], None
+    # With no other header in sight, the last "title" is a header that lacks some names.
+    above = head[first - 1] if first and not gap_above(first) else []
+    may_name = above and (body.fits(above) or any(above[1:])) and not above[0].startswith(_MARKUP)
     commented = [text for line, text in comments if line == lines[first] - 1]
     under_hash = fields(commented[0].replace("#", "", 1), separator) if commented else []
     if (
@@ -180,12 +183,12 @@ def find_layout(records: list[Record], comments: list[Record], separator: str, n
         and 2 * sum((strange := body.strangers(head[first])).values()) < len(strange)
     ):
         names = under_hash  # as NumPy's savetxt writes a header
-    elif _is_header(head[first], body, f"{name}: line {lines[first]}"):
+    elif (any(map(is_word, head[first])) or not may_name) and _is_header(
+        head[first], body, f"{name}: line {lines[first]}"
+    ):
         names, first = head[first], first + 1
-    elif first and not gap_above(first):
-        above = head[first - 1]
-        if (body.fits(above) or any(above[1:])) and not above[0].startswith(_MARKUP):
-            names, skipped = above, skipped[:-1]
+    elif may_name:
+        names, skipped = above, skipped[:-1]
 
     if names is not None:
         names = _one_for_each_column(names, body, name)

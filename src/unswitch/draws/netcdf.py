@@ -58,7 +58,7 @@ def _attribute(value: Any) -> Any:
         one_kind = array.dtype.kind in "iufS" or all(
             isinstance(v, str) for v in np.ravel(np.asarray(value, object))
         )
-        if array.ndim < 2 and array.size and one_kind and array.dtype.kind in "iufSU":
+        if array.ndim < 2 and one_kind and array.dtype.kind in "iufSU":
             return array.tolist() if array.dtype.kind == "U" else value
     return json.dumps(_with_text_keys(value), default=str)
 
