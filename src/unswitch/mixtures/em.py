@@ -31,17 +31,31 @@ _REACH = 4.0  # the first limit on a leap, in EM steps, and its growth when a le
 _LEAST_LEAP = 1.05  # a shorter leap is taken as a plain step
 
 
+class Limits(NamedTuple):
+    """When a climb stops, and how its end is judged."""
+
+    gain: float  # in log likelihood over a cycle, below which it has converged
+    steps: int
+    least_rows: int  # see Family.least_rows
+
+
 class Problem(NamedTuple):
-    """A likelihood to climb, when to stop, and room to work in."""
+    """A likelihood to climb, and room to work in."""
 
     natural: Callable[..., None]
     maximise: Callable[..., bool]
-    tolerance: float
-    max_steps: int
-    least_rows: int  # see Family.least_rows
+    limits: Limits
     eta: Array  # (K, P), from the last E step
     stats: Array  # (4, K, P): three successive E steps, and their extrapolation
     space: tuple[Array, Array, Array]
+
+
+@kernel
+def _problem(
+    natural: Callable[..., None], maximise: Callable[..., bool], limits: Limits, data: Data, k: int
+) -> Problem:
+    eta, stats = np.empty((k, len(data.pairs))), np.empty((4, k, len(data.pairs)))
+    return Problem(natural, maximise, limits, eta, stats, block_space(data, k))
 
 
 def _e_step(problem: Problem, data: Data, theta: Array, stats: Array) -> float:
@@ -107,8 +121,8 @@ def _squarem(problem: Problem, data: Data, ends: Climbs, run: int) -> None:
         sound = _m_step(maximise, constants, first, theta)
         value = _e_step(problem, data, theta, second)
         steps += 1
-        converged = value - before <= problem.tolerance
-        if converged or steps >= problem.max_steps or not math.isfinite(value):
+        converged = value - before <= problem.limits.gain
+        if converged or steps >= problem.limits.steps or not math.isfinite(value):
             break
         before = value
 
@@ -132,15 +146,16 @@ def _squarem(problem: Problem, data: Data, ends: Climbs, run: int) -> None:
         elif length == reach:
             reach *= _REACH
 
-    ends.discount[run], spiked = judge(second, problem.eta, theta, problem.least_rows)
+    ends.discount[run], spiked = judge(second, problem.eta, theta, problem.limits.least_rows)
     ends.log_likelihood[run] = value if math.isfinite(value) else -np.inf
     ends.steps[run], ends.converged[run] = steps, converged
     ends.sound[run] = sound and not spiked and math.isfinite(value)
 
 
 @kernel
-def _climb_each(problem: Problem, samples: Data, owners: Array, ends: Climbs) -> None:
+def _climb_each(natural: Callable[..., None], maximise: Callable[..., bool], limits: Limits, samples: Data, owners: Array, ends: Climbs) -> None:
     """Climb from each of ends.theta, on the sample that owns it."""
+    problem = _problem(natural, maximise, limits, samples, ends.theta.shape[1])
     for run, owner in enumerate(owners):
         features = samples.features[owner % len(samples.features)]
         counts = samples.counts[owner % len(samples.counts)]
@@ -177,7 +192,7 @@ def m_step(model: Model, stats: Array) -> tuple[Array, Array]:
     flat = stats.reshape(-1, *shape).copy()
     theta = np.empty((len(flat), shape[0], model.layout.size))
     sound = np.empty(len(flat), bool)
-    _maximise_each(model.maximise, flat, model.family.constants(), theta, sound)
+    _maximise_each(model.maximise, flat, model.constants, theta, sound)
     return theta.reshape(*batch, *theta.shape[1:]), sound.reshape(batch)
 
 
@@ -197,25 +212,21 @@ def climb(
 
     The features and counts of `data` may have a first axis with one entry for each sample.
     """
-    k, size, samples = theta.shape[2], len(data.pairs), data.stacked()
+    k, samples = theta.shape[2], data.stacked()
     ends = Climbs.starting_at(theta.reshape(-1, *theta.shape[2:]))
     owners = np.arange(len(ends.theta)) // theta.shape[1]
-    steps, least_rows = int(max_steps), model.family.least_rows()
     gain = float(tolerance * samples.counts[0].sum())
-
-    def problem() -> Problem:
-        eta, stats = np.empty((k, size)), np.empty((4, k, size))
-        space = block_space(data.sample(0), k)
-        return Problem(model.natural, model.maximise, gain, steps, least_rows, eta, stats, space)
+    task = model.natural, model.maximise, Limits(gain, int(max_steps), model.family.least_rows())
 
     def small(span: slice) -> None:
-        _climb_each(problem(), samples, owners[span], ends.pick(span))
+        _climb_each(*task, samples, owners[span], ends.pick(span))
 
     def large(run: int) -> None:
-        on_arrays(_squarem)(problem(), data.sample(owners[run]), ends, run)
+        own = data.sample(owners[run])
+        on_arrays(_squarem)(on_arrays(_problem)(*task, own, k), own, ends, run)
 
     if (cost := step_cost(data, k)) < _LARGE:
-        runs = np.clip(len(owners) // 8, _LARGE / 32 / cost, _LARGE / cost)  # in a piece of work
+        runs = int(min(max(len(owners), _LARGE / cost) / 8, _LARGE / cost))  # in a piece of work
         threads.run(small, threads.spans(len(owners), runs))
     else:
         threads.run(large, range(len(owners)), serial=len(owners) < 4)

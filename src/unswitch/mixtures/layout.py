@@ -74,6 +74,7 @@ class Layout:
         first = list(self.parameters.values())[1]
         return [str(name) for name in next(iter(first.coords.values()), ())]
 
+    @cached_property
     def shown(self) -> Array:
         """The slots of the numbers that a table shows, in its order."""
         return np.concatenate([np.unique(cells[cells >= 0]) for cells in self.cells.values()])

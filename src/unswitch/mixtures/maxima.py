@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from unswitch.core.compiled import inline, lean
+from unswitch.core.compiled import inline, kernel, lean
 from unswitch.core.errors import Array
 
 # A component is small until it has this many times the least observations that it needs.
@@ -57,6 +57,22 @@ def judge(stats: Array, eta: Array, theta: Array, least_rows: int) -> tuple[floa
     return discount, spiked
 
 
+@kernel
+def _unlike_earlier(heights: Array, shapes: Array) -> Array:
+    """Which of maxima in order of height repeat none before them. `shapes` ignore the labels."""
+    new = np.ones(len(heights), np.bool_)
+    for later in range(len(heights)):
+        for earlier in range(later - 1, max(later - _NEIGHBOURS, -1), -1):
+            if not new[later] or abs(heights[later] - heights[earlier]) >= SAME_HEIGHT:
+                break
+            gap = 0.0
+            for k in range(shapes.shape[1]):
+                for slot in range(shapes.shape[2]):
+                    gap = max(gap, abs(shapes[later, k, slot] - shapes[earlier, k, slot]))
+            new[later] = gap >= _SAME_PLACE
+    return new
+
+
 class Climbs(NamedTuple):
     """Where EM ended from each start. The log likelihoods leave out the base measure."""
 
@@ -85,15 +101,7 @@ class Climbs(NamedTuple):
         """One start for each different maximum, best first."""
         order = self.best(len(self.sound))
         heights = np.maximum(self.height[order], -1e300)
-        shapes = np.sort(self.theta[order], axis=1)
-        repeated = np.zeros(len(order), bool)
-        for lag in range(1, _NEIGHBOURS):
-            level = np.flatnonzero(np.abs(heights[lag:] - heights[:-lag]) < SAME_HEIGHT)
-            if not len(level := level[~repeated[level + lag]]):
-                break
-            gaps = np.abs(shapes[level + lag] - shapes[level]).max(axis=(1, 2))
-            repeated[level + lag] = gaps < _SAME_PLACE
-        return np.asarray(order[~repeated])
+        return np.asarray(order[_unlike_earlier(heights, np.sort(self.theta[order], axis=1))])
 
     def leading(self, margin: float) -> Array:
         """The different maxima within `margin` of the best, best first."""

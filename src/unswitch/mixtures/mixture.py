@@ -189,5 +189,5 @@ class Mixture:
 
 def dictionary_order(layout: Layout, rows: Array) -> Array:
     """Permutations that sort rows (..., K, 1 + D) by their parameters in turn, the weight last."""
-    slots = layout.shown()
+    slots = layout.shown
     return np.lexsort(np.moveaxis(rows[..., [0, *slots[:0:-1]]], -1, 0))

@@ -143,7 +143,7 @@ class Model:
 
     def data_from(self, features: Array, counts: Array | float = 1.0) -> Data:
         pairs = np.ascontiguousarray(self.family.pairs(features.shape[-1]), np.int64)
-        return Data(*padded(features, counts), pairs, self.family.constants(), features.shape[-2])
+        return Data(*padded(features, counts), pairs, self.constants, features.shape[-2])
 
     @cached_property
     def data(self) -> Data:
@@ -173,6 +173,10 @@ class Model:
     @cached_property
     def total_log_base(self) -> float:
         return float(np.sum(self.counts * self.log_base(self.observations.y)))
+
+    @cached_property
+    def constants(self) -> Array:
+        return self.family.constants()
 
     @property
     def natural(self) -> Any:

@@ -136,7 +136,7 @@ class Search:
 
     def lent(self, other: Search, k: int, count: int = 1) -> Array:
         """Starts that classify the rows as the best maxima under another form of variance do."""
-        theta = other.found[k].theta[other.found[k].distinct()[:count]]
+        theta = other.found[k].theta[other.found[k].distinct()[:count] if count > 1 else other.found[k].best()]
         return moves.from_memberships(self.model, moves.memberships(other.model, theta))
 
     def borrow(self, k: int, starts: int) -> None:

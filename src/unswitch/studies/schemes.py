@@ -119,7 +119,7 @@ class Labeller:
     def _sorted(self, scheme: str, rows: Array) -> Array:
         if scheme == "dictionary":
             return dictionary_order(self.model.layout, rows)
-        slot = 0 if scheme == "weight" else self.model.layout.shown()[1]
+        slot = 0 if scheme == "weight" else self.model.layout.shown[1]
         return np.argsort(rows[..., slot], axis=-1, kind="stable")
 
     def label(self, scheme: str, theta: Array, sample: Sample) -> Array:
