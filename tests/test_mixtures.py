@@ -160,3 +160,22 @@ def test_impossible_mixtures_are_named(values, message):
         us.Mixture(
             "normal", **({"weight": [0.5, 0.5], "mean": [0, 1], "variance": [1, 1]} | values)
         )
+
+
+def test_items_with_many_answers_are_coded_and_give_the_same_numbers(monkeypatch):
+    rng = np.random.default_rng(0)
+    chances = rng.dirichlet([0.5] * 12, (2, 5))
+    truth = us.Mixture("categorical", weight=[0.4, 0.6], probability=chances)
+    y = np.where(rng.random((700, 5)) < 0.1, np.nan, truth.simulate(700, rng=0)[0])
+
+    def results():
+        fit = us.fit(y, 2, truth.family, starts=8, rng=0)
+        resampled = us.bootstrap(fit, 3, "allocation", rng=0).estimates["probability"]
+        return fit.model.data.coded, fit.summary(), fit.probabilities(), resampled
+
+    coded, *ours = results()
+    monkeypatch.setattr(Model, "sparse", False)
+    dense, *theirs = results()
+    assert coded and not dense
+    for a, b in zip(ours, theirs, strict=True):
+        np.testing.assert_allclose(a, b, rtol=1e-2, atol=1e-3)

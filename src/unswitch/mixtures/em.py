@@ -19,9 +19,7 @@ from unswitch.core.errors import Array
 from unswitch.core.vector import copy_into
 from unswitch.mixtures.maxima import Climbs, judge
 from unswitch.mixtures.model import Model
-from unswitch.mixtures.passes import BLOCK, Data, block_space, coefficients, expect
-
-__all__ = ["Climbs", "climb", "e_step", "m_step"]
+from unswitch.mixtures.passes import BLOCK, Data, block_space, coefficients, expect, sample_of
 
 TOLERANCE = 1e-10  # the gain in log likelihood an observation, over a cycle of three steps
 MAX_STEPS = 10_000
@@ -153,14 +151,18 @@ def _squarem(problem: Problem, data: Data, ends: Climbs, run: int) -> None:
 
 
 @kernel
-def _climb_each(natural: Callable[..., None], maximise: Callable[..., bool], limits: Limits, samples: Data, owners: Array, ends: Climbs) -> None:
+def _climb_each(
+    natural: Callable[..., None],
+    maximise: Callable[..., bool],
+    limits: Limits,
+    samples: Data,
+    owners: Array,
+    ends: Climbs,
+) -> None:
     """Climb from each of ends.theta, on the sample that owns it."""
     problem = _problem(natural, maximise, limits, samples, ends.theta.shape[1])
     for run, owner in enumerate(owners):
-        features = samples.features[owner % len(samples.features)]
-        counts = samples.counts[owner % len(samples.counts)]
-        data = Data(features, counts, samples.pairs, samples.constants, samples.rows)
-        _squarem(problem, data, ends, run)
+        _squarem(problem, sample_of(samples, owner), ends, run)
 
 
 def _threaded_e_step(data: Data, eta: Array) -> tuple[Array, float]:
@@ -197,12 +199,15 @@ def m_step(model: Model, stats: Array) -> tuple[Array, Array]:
 
 
 def _row_cost(data: Data, k: int) -> int:
-    return k * (len(data.pairs) + 16)  # an exponential costs about 16 products
+    products = 4 * data.features.shape[-2] if data.coded else len(data.pairs)
+    return k * (products + 16)  # a look-up costs about 4 products, and an exponential 16
 
 
 def step_cost(data: Data, k: int) -> float:
     """The arithmetic in one E step and M step."""
-    return float(data.rows * _row_cost(data, k) + 20 * k * len(data.pairs) ** 1.5)
+    return float(
+        data.rows * _row_cost(data, k) + 20 * k * len(data.pairs) ** (1 if data.coded else 1.5)
+    )
 
 
 def climb(

@@ -20,7 +20,7 @@ from unswitch.mixtures.mixture import Mixture
 from unswitch.mixtures.model import Model, Table
 from unswitch.mixtures.search import Search, crowded, default_starts, searched_rows
 
-__all__ = ["Fit", "default_starts", "fit"]
+__all__ = ["Fit", "fit"]
 
 _ROUNDS, _PATIENCE = 24, 3  # of moves among the maxima, in all and without a gain
 _MARGIN = 10.0  # in log likelihood: a loose maximum this near the best may yet overtake it

@@ -27,7 +27,7 @@ from unswitch.mixtures.search import crowded
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_LISTED = 10  # maxima by height, and as many by likelihood
+_LISTED = 10  # maxima by height, and as many of those that only their discount puts lower
 _RIVAL = 2.0  # in log likelihood: the data hardly prefer the best maximum to one this near
 
 
@@ -140,8 +140,9 @@ class Fit(Result):
     def _maxima(self) -> Climbs:
         """This fit, and then the other leading maxima of the search, converged."""
         model, distinct = self.model, self.found.pick(self.found.distinct())
-        highest = np.argsort(-distinct.log_likelihood)[:_LISTED]
-        theta = distinct.theta[np.union1d(np.arange(len(distinct.sound))[:_LISTED], highest)]
+        higher = distinct.log_likelihood > distinct.log_likelihood[0]
+        listed = np.arange(len(higher)) < _LISTED
+        theta = distinct.theta[listed | (higher & (np.cumsum(higher) <= _LISTED))]
         theta = np.concatenate([model.inward(self.mixture.rows)[None], theta])
         ends = converge(model, model.distinct, theta[None]).pick(0)
         order = ends.distinct()

@@ -20,6 +20,7 @@ SINGULAR = 1e-7  # the least share of the complete-data information that a direc
 _CURVED = 1e-3  # the same, for a direction along which every observation's score is zero
 _EDGE = 0.01  # an estimate is on the boundary when it expects fewer events than this
 _ROUGH_NODES = 2048  # for a component, or at least four for each of its parameters
+_MOST_COVARIATES = 2**16  # rows that stand for weighted covariates in an expectation
 _PINNED = 1e7  # the information an observation that holds such an estimate fixed
 
 
@@ -62,9 +63,8 @@ def scores(model: Model, data: Data, theta: Array, edge: Array | None = None) ->
     others, slots = 1 - np.eye(k), np.arange(k)
 
     def part(span: slice) -> Scores:
-        features = data.features[..., span]
         counts = data.counts[..., None, span]
-        t = features[..., data.pairs[:, 0], :] * features[..., data.pairs[:, 1], :]
+        t = data.statistics(span)
         r = eta @ t
         r = np.exp(r - r.max(axis=1, keepdims=True))
         r /= r.sum(axis=1, keepdims=True)
@@ -115,9 +115,9 @@ def expected_scores(
             "A probability or rate of exactly 0 or 1 has infinite information. Use a value just "
             "inside, such as 0.001."
         )
-    total = None
+    total, covariates = None, model.covariates(_MOST_COVARIATES)
     for row in model.outward(theta):
-        y, x, weights = model.family.nodes(row[1:], model.observations.x)
+        y, x, weights = model.family.nodes(row[1:], covariates)
         if rough and x is None and np.ptp(weights) == 0:
             y = y[: max(_ROUGH_NODES, 1 << (4 * len(row)).bit_length())]
             weights = np.full(len(y), 1 / len(y))

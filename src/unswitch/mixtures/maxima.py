@@ -16,8 +16,7 @@ import numpy as np
 from unswitch.core.compiled import inline, kernel, lean
 from unswitch.core.errors import Array
 
-# A component is small until it has this many times the least observations that it needs.
-AMPLE = 5.0
+_SPARE = 6.0  # a component is small until it has twice the observations that it needs, and these
 _SPIKE = math.log(30.0)  # a density this far above the typical one is a spike
 SAME_HEIGHT = 0.05  # in log likelihood, between loosely converged climbs to one maximum
 _SAME_PLACE = 0.05  # in each parameter, where the data have unit spread
@@ -38,7 +37,7 @@ def judge(stats: Array, eta: Array, theta: Array, least_rows: int) -> tuple[floa
     """A maximum's discount, and whether it has a spike on no more observations than define it.
 
     A component's gain is its observations times the excess of its sharpness over the typical one.
-    It forfeits all of that at `least_rows` observations, and none at AMPLE times as many. That is
+    It forfeits all of that at `least_rows` observations, and none once it is not small. That is
     more than the best choice of so few observations gains by chance, and little beside the gain
     of a group that is truly narrow.
     """
@@ -50,7 +49,7 @@ def judge(stats: Array, eta: Array, theta: Array, least_rows: int) -> tuple[floa
     spiked = False
     for k in range(len(stats)):
         rows, excess = stats[k, 0], _sharpness(stats, eta, k, theta[k, 0]) - typical
-        forfeit = min((AMPLE - rows / least_rows) / (AMPLE - 1), 1.0)
+        forfeit = min(1 - (rows - least_rows) / (least_rows + _SPARE), 1.0)
         if forfeit > 0 and excess > 0:
             discount += forfeit * rows * excess
             spiked |= rows < least_rows + 1.5 and excess > _SPIKE

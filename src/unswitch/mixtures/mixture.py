@@ -10,7 +10,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
-from unswitch.core import threads
 from unswitch.core.errors import Array, InputError, Seed, generator, unknown, whole_number
 from unswitch.mixtures import passes
 from unswitch.mixtures.data import Observations, as_columns, observe
@@ -107,11 +106,8 @@ class Mixture:
         terms = np.empty((len(data), self.k))
         for k in range(self.k):
             model = self.model(data, k)
-            eta, inner = model.coefficients(model.inward(self.rows[None, [k]]))[0, 0], model.data
-            for span in threads.spans(len(data), 2**20 // len(eta)):
-                first, second = inner.features[:, span][inner.pairs.T]
-                terms[span, k] = eta @ (first * second)
-            terms[:, k] += model.log_base(data.y)
+            eta = model.coefficients(model.inward(self.rows[None, [k]]))[0]
+            terms[:, k] = passes.log_terms(model.data, eta) + model.log_base(data.y)
         return terms
 
     def observe(self, y: Table, x: Table | None, names: Sequence[str] = ()) -> Observations:

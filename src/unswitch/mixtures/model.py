@@ -7,7 +7,7 @@ import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,14 @@ from numpy.typing import ArrayLike
 
 from unswitch.core import threads
 from unswitch.core.compiled import pointer
-from unswitch.core.errors import Array, InputError, LimitError, unknown, whole_number
+from unswitch.core.errors import (
+    Array,
+    InputError,
+    LimitError,
+    gigabytes_limit,
+    unknown,
+    whole_number,
+)
 from unswitch.core.files import PathLike
 from unswitch.mixtures import passes
 from unswitch.mixtures.data import Observations, observe
@@ -24,6 +31,7 @@ from unswitch.mixtures.layout import Layout
 from unswitch.mixtures.passes import PADDING, Data
 
 MAX_COMPONENTS = 100
+_MANY_LEVELS = 8  # an item, above which codes are faster than indicators as well as smaller
 MAX_EXPANDED = 10**8  # numbers in the data once weighted rows are repeated, which is 800 MB
 
 #: An array, a pandas or Polars frame, or the path of a file.
@@ -62,6 +70,8 @@ class Model:
     observations: Observations
     frame: Frame
 
+    sparse: ClassVar[bool] = True  # whether items with many answers are held as codes
+
     @staticmethod
     def of(family: Family, observations: Observations) -> Model:
         """A model to be estimated from these observations."""
@@ -92,8 +102,7 @@ class Model:
 
     def subsample(self, size: int, rng: np.random.Generator) -> Self:
         """This model on `size` of its observations, drawn without replacement."""
-        drawn = rng.choice(self.n, size, replace=False)
-        rows = np.searchsorted(np.cumsum(self.counts), drawn, side="right")
+        rows = self._rows_of(rng.choice(self.n, size, replace=False))
         some = dataclasses.replace(self.observations.take(rows), counts=None)
         return dataclasses.replace(self, observations=some)
 
@@ -108,6 +117,17 @@ class Model:
             )
         rows = np.repeat(np.arange(len(self.observations)), self.counts.astype(np.int64))
         return Model.of(self.family, dataclasses.replace(self.observations.take(rows), counts=None))
+
+    def covariates(self, most: int) -> Array | None:
+        """The covariates with weighted rows repeated, or `most` of those at even steps."""
+        x = self.observations.x
+        if x is None or self.observations.counts is None:
+            return x
+        size = min(self.n, max(most, len(x)))
+        return np.asarray(x[self._rows_of((np.arange(size) + 0.5) * (self.n / size))])
+
+    def _rows_of(self, observations: Array) -> Array:
+        return np.searchsorted(np.cumsum(self.counts), observations, side="right")
 
     def describe(self) -> dict[str, Any]:
         """The family and its options, as settings."""
@@ -137,13 +157,30 @@ class Model:
     def layout(self) -> Layout:
         return Layout(self.family.parameters())
 
+    @cached_property
+    def coded(self) -> bool:
+        """Whether the features are codes: see `Data`."""
+        levels = self.family.levels()
+        return self.sparse and sum(levels) > _MANY_LEVELS * len(levels)
+
     def features(self, y: Array, x: Array | None) -> Array:
         """The features (n, F) of any observations, in this model's frame."""
+        levels = self.family.levels()
+        if self.coded:
+            return np.nan_to_num(y + np.cumsum([1, *levels[:-1]]), copy=False)
+        remedy = "Use `fit`, a sample of the rows, or fewer items."
+        gigabytes_limit("The indicators of the answers", 8.0 * len(y) * sum(levels), remedy, 4)
         return self.family.features(*self.frame.data(y, x))
 
     def data_from(self, features: Array, counts: Array | float = 1.0) -> Data:
-        pairs = np.ascontiguousarray(self.family.pairs(features.shape[-1]), np.int64)
-        return Data(*padded(features, counts), pairs, self.constants, features.shape[-2])
+        *_, rows, width = features.shape
+        if self.coded:
+            items = np.repeat(np.arange(1, width + 1), self.family.levels())
+            pairs = np.array([(0, 1), *zip(items, range(1, len(items) + 1), strict=True)])
+        else:
+            pairs = self.family.pairs(width)
+        pairs = np.ascontiguousarray(pairs, np.int64)
+        return Data(*padded(features, counts), pairs, self.constants, rows, self.coded)
 
     @cached_property
     def data(self) -> Data:
@@ -152,7 +189,10 @@ class Model:
     def merged(self) -> Self:
         """This model with equal rows as one, in an order that the rows' values decide."""
         y, x = self.observations.y, self.observations.x
-        table = np.ascontiguousarray(y if x is None else np.hstack([y, x]))
+        table = y if x is None else np.hstack([y, x])
+        if x is None and 0 < max(self.family.levels(), default=0) < 128:  # a byte sorts faster
+            table = np.where(np.isnan(y), np.int8(-1), np.nan_to_num(y).astype(np.int8))
+        table = np.ascontiguousarray(table)
         keys = table[:, 0] if table.shape[1] == 1 else table.view(f"V{table[0].nbytes}")[:, 0]
         _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
         counts = np.bincount(groups, self.counts)

@@ -6,11 +6,10 @@ import numpy as np
 
 from unswitch.core.compiled import kernel
 from unswitch.core.errors import Array
-from unswitch.core.vector import multiply
 from unswitch.mixtures import passes
 from unswitch.mixtures.em import m_step
 from unswitch.mixtures.model import Model
-from unswitch.mixtures.passes import BLOCK, Data
+from unswitch.mixtures.passes import Data
 from unswitch.mixtures.starts import K_MEANS, RANDOM_SEEDS, cluster, pick
 
 _CORE_SHARE = 0.3  # of splits part a component's core from its tails, and not side from side
@@ -38,22 +37,10 @@ def from_memberships(model: Model, members: Array) -> Array:
 
 
 @kernel
-def _log_terms(data: Data, eta: Array, out: Array) -> None:
-    """Fill out (rows) with eta·T(y), for eta (1, P)."""
-    statistics, terms, _ = passes.block_space(data, 1)
-    for first in range(0, data.rows, BLOCK):
-        multiply(
-            eta, statistics, passes.block_statistics(data, first, data.rows, statistics), terms
-        )
-        for i in range(min(BLOCK, data.rows - first)):
-            out[first + i] = terms[0, i]
-
-
-@kernel
 def _halve(data: Data, eta: Array, members: Array, rng: np.random.Generator, out: Array) -> None:
     """Fill out (S, K + 1, rows) with members (S, K, rows), one of whose components is in two."""
     count, k, rows = members.shape
-    side, terms = np.zeros(rows, np.int64), np.empty(rows)
+    side = np.zeros(rows, np.int64)
     own, chances = np.empty(rows), np.empty(k)
     for s in range(count):
         for j in range(k):
@@ -66,12 +53,12 @@ def _halve(data: Data, eta: Array, members: Array, rng: np.random.Generator, out
         for i in range(rows):
             own[i] = members[s, j, i] * data.counts[i]
         if rng.random() < _CORE_SHARE:
-            _log_terms(data, eta[s, j : j + 1], terms)
+            terms = passes.log_terms(data, eta[s, j : j + 1])
             edge = terms[pick(own, chances[j], rng)]
             for i in range(rows):
                 side[i] = terms[i] < edge
         else:
-            cluster(data.features, own, 2, K_MEANS if s % 2 == 0 else RANDOM_SEEDS, rng, side)
+            cluster(data, own, 2, K_MEANS if s % 2 == 0 else RANDOM_SEEDS, rng, side)
         spill = 0.2 / (chances[j] + 1)  # of each half goes to the other, so that none is empty
         for i in range(rows):
             out[s, k, i] = members[s, j, i] * (1 - spill if side[i] else spill)

@@ -31,18 +31,27 @@ LOG_DENSITY = numba.float64(_rows, _vector, _constants, _vector)
 
 
 class Data(NamedTuple):
-    """Observations as the kernels take them."""
+    """Observations as the kernels take them.
+
+    Statistic p is the product of the features pairs[p]. If the data are `coded`, the statistics are
+    mostly zeros and are never formed: each feature after the first holds the position of one that
+    is 1, or else 0, and statistic p is whether feature pairs[p, 0] equals pairs[p, 1].
+    """
 
     features: Array  # (F, padded n); the first row is 1
     counts: Array  # (padded n), how often each row occurs; 0 in the padding
     pairs: Array  # (P, 2)
     constants: Array
     rows: int
+    coded: bool
 
-    def statistics(self) -> Array:
-        """T(y) for every row, as (..., P, rows). The kernels never hold this whole."""
-        features = self.features[..., : self.rows]
-        return np.asarray(features[..., self.pairs[:, 0], :] * features[..., self.pairs[:, 1], :])
+    def statistics(self, span: slice = slice(None)) -> Array:
+        """T(y) for some rows, as (..., P, rows)."""
+        features = self.features[..., : self.rows][..., span]
+        first = features[..., self.pairs[:, 0], :]
+        if self.coded:
+            return np.asarray(first == self.pairs[:, 1:], np.float64)
+        return np.asarray(first * features[..., self.pairs[:, 1], :])
 
     def stacked(self) -> Data:
         """Several samples may share one `Data`. Here features and counts have that first axis."""
@@ -58,9 +67,18 @@ class Data(NamedTuple):
 
 
 @kernel
+def sample_of(samples: Data, index: int) -> Data:
+    """`Data.sample` for kernels, from `Data.stacked`."""
+    features = samples.features[index % len(samples.features)]
+    counts = samples.counts[index % len(samples.counts)]
+    return Data(features, counts, samples.pairs, samples.constants, samples.rows, samples.coded)
+
+
+@kernel
 def block_space(data: Data, k: int) -> tuple[Array, Array, Array]:
-    """Scratch for a block: statistics (P, B), terms (K, B), and three vectors."""
-    return np.empty((len(data.pairs), BLOCK)), np.empty((k, BLOCK)), np.empty((3, BLOCK))
+    """Scratch for a block: statistics (P, B) or fewer rows of codes, terms (K, B), and vectors."""
+    height = data.features.shape[-2] if data.coded else len(data.pairs)
+    return np.empty((height, BLOCK)), np.empty((k, BLOCK)), np.empty((3, BLOCK))
 
 
 @lean
@@ -75,6 +93,8 @@ def coefficients(natural: Any, theta: Array, constants: Array, eta: Array) -> No
 @inline
 def statistic(data: Data, p: int, row: int) -> float:
     """One statistic of one observation."""
+    if data.coded:
+        return 1.0 * (data.features[data.pairs[p, 0], row] == data.pairs[p, 1])
     return data.features[data.pairs[p, 0], row] * data.features[data.pairs[p, 1], row]
 
 
@@ -83,17 +103,63 @@ def block_statistics(data: Data, start: int, stop: int, statistics: Array) -> in
     """Fill the statistics of the block at `start`, and return its padded width."""
     width = min(BLOCK, (stop - start + PADDING - 1) // PADDING * PADDING)
     features, first = data.features, np.uint64(start)
-    for p in range(len(data.pairs)):
-        a, b = data.pairs[p, 0], data.pairs[p, 1]
+    for p in range(len(statistics)):
+        a, b = (p, 0) if data.coded else (data.pairs[p, 0], data.pairs[p, 1])
         for i in range(np.uint64(width)):
             statistics[p, i] = features[a, first + i] * features[b, first + i]
     return width
 
 
 @lean
+def _log_terms(eta: Array, statistics: Array, width: int, terms: Array) -> None:
+    """terms = eta·T for a block, which holds codes if it has fewer rows than T."""
+    if len(statistics) == eta.shape[1]:
+        multiply(eta, statistics, width, terms)
+        return
+    for k in range(len(eta)):
+        for i in range(width):
+            terms[k, i] = eta[k, 0] * statistics[0, i]
+        for item in range(1, len(statistics)):
+            for i in range(width):
+                p = int(statistics[item, i])
+                if p > 0:
+                    terms[k, i] += eta[k, p]
+
+
+@lean
+def add_statistics(shares: Array, statistics: Array, width: int, stats: Array) -> None:
+    """stats (K, P) += the block's statistics or codes, in `shares` (K, B) to the components."""
+    if len(statistics) == stats.shape[1]:
+        add_inner_products(shares, statistics, width, stats)
+        return
+    for k in range(len(stats)):
+        for i in range(width):
+            stats[k, 0] += shares[k, i] * statistics[0, i]
+        for item in range(1, len(statistics)):
+            for i in range(width):
+                p = int(statistics[item, i])
+                if p > 0:
+                    stats[k, p] += shares[k, i]
+
+
+@lean
+def add_row(data: Data, row: int, weight: float, stats: Array) -> None:
+    """stats (P) += weight × the statistics of one observation."""
+    if data.coded:
+        stats[0] += weight
+        for item in range(1, len(data.features)):
+            p = int(data.features[item, row])
+            if p > 0:
+                stats[p] += weight
+    else:
+        for each in range(len(stats)):
+            stats[each] += weight * statistic(data, each, row)
+
+
+@lean
 def block_terms(eta: Array, width: int, statistics: Array, terms: Array, vectors: Array) -> None:
     """terms[k, i] = weight × density over its maximum; vectors[0] = log maximum, [1] = sum."""
-    multiply(eta, statistics, width, terms)
+    _log_terms(eta, statistics, width, terms)
     for i in range(width):
         vectors[0, i], vectors[1, i] = terms[0, i], 0.0
     for k in range(1, len(eta)):
@@ -144,7 +210,7 @@ def expect(data: Data, eta: Array, start: int, stop: int, stats: Array, space: A
         for k in range(len(eta)):
             for i in range(width):
                 terms[k, i] *= vectors[1, i]
-        add_inner_products(terms, statistics, width, stats)
+        add_statistics(terms, statistics, width, stats)
     return total
 
 
@@ -174,7 +240,7 @@ def allocate(
                 terms[k, i] = 1.0 if (before >= 0.0) & (vectors[2, i] < 0.0) else 0.0
         for i in range(width):
             terms[last, i] = 1.0 if vectors[2, i] >= 0.0 else 0.0
-        add_inner_products(terms, statistics, width, stats)
+        add_statistics(terms, statistics, width, stats)
         if len(z):
             for i in range(width):
                 vectors[2, i] = 0.0
@@ -183,6 +249,18 @@ def allocate(
                     vectors[2, i] += k * terms[k, i]
             for i in range(used):
                 z[first + i] = int(vectors[2, i])
+
+
+@kernel
+def log_terms(data: Data, eta: Array) -> Array:
+    """eta·T(y) of every row, for one component's eta (1, P)."""
+    statistics, terms, _ = block_space(data, 1)
+    out = np.empty(data.rows)
+    for first in range(0, data.rows, BLOCK):
+        _log_terms(eta, statistics, block_statistics(data, first, data.rows, statistics), terms)
+        for i in range(min(BLOCK, data.rows - first)):
+            out[first + i] = terms[0, i]
+    return out
 
 
 @kernel
@@ -244,7 +322,7 @@ def all_statistics(data: Data, z: Array, k: int) -> Array:
             terms[:] = 0.0
             for i in range(min(BLOCK, data.rows - first)):
                 terms[z[s, first + i], i] = data.counts[first + i]
-            add_inner_products(terms, statistics, width, out[s])
+            add_statistics(terms, statistics, width, out[s])
     return out
 
 
@@ -261,5 +339,5 @@ def soft_statistics(data: Data, members: Array) -> Array:
             for j in range(k):
                 for i in range(min(BLOCK, data.rows - first)):
                     terms[j, i] = members[s, j, first + i] * data.counts[first + i]
-            add_inner_products(terms, statistics, width, out[s])
+            add_statistics(terms, statistics, width, out[s])
     return out

@@ -61,7 +61,7 @@ def default_starts(model: Model, k: int) -> int:
 
 def searched_rows(model: Model, k: int, rng: np.random.Generator) -> Model:
     """The model itself, or on a subsample if the data are large."""
-    rows = max(MANY_ROWS, 20 * k * model.layout.size)
+    rows = max(MANY_ROWS, 20 * k * (1 if model.coded else model.layout.size))
     return model.subsample(rows, rng) if min(model.distinct.rows, model.n) > 2 * rows else model
 
 
@@ -136,7 +136,9 @@ class Search:
 
     def lent(self, other: Search, k: int, count: int = 1) -> Array:
         """Starts that classify the rows as the best maxima under another form of variance do."""
-        theta = other.found[k].theta[other.found[k].distinct()[:count] if count > 1 else other.found[k].best()]
+        theta = other.found[k].theta[
+            other.found[k].distinct()[:count] if count > 1 else other.found[k].best()
+        ]
         return moves.from_memberships(self.model, moves.memberships(other.model, theta))
 
     def borrow(self, k: int, starts: int) -> None:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
 import math
-from typing import Any
 
 import numpy as np
 
@@ -13,19 +11,23 @@ from unswitch.core.compiled import kernel, lean
 from unswitch.core.errors import Array
 from unswitch.mixtures.em import m_step
 from unswitch.mixtures.model import Model
-from unswitch.mixtures.passes import Data
+from unswitch.mixtures.passes import Data, add_row, sample_of
 
 _KINDS = 4
+_REFINEMENTS = 6  # steps of k-means; codes have no mean, and take none
+_AVERAGE = 0.2  # of an average observation joins each component, so that none starts degenerate
 K_MEANS, _SUBSETS, _SPREAD_SEEDS, RANDOM_SEEDS = range(_KINDS)
 
 
 @lean
-def _distances(features: Array, centre: Array, out: Array) -> None:
+def _distances(data: Data, centre: Array, out: Array) -> None:
+    """Squared distances, or between codes the number of answers that differ."""
     for i in range(len(out)):
         out[i] = 0.0
-    for f in range(1, len(features)):
+    for f in range(1, len(centre)):
         for i in range(len(out)):
-            out[i] += (features[f, i] - centre[f]) ** 2
+            square = (data.features[f, i] - centre[f]) ** 2
+            out[i] += min(square, 1.0) if data.coded else square
 
 
 @lean
@@ -42,9 +44,10 @@ def pick(weights: Array, total: float, rng: np.random.Generator) -> int:
 
 @kernel
 def cluster(
-    features: Array, counts: Array, k: int, kind: int, rng: np.random.Generator, z: Array
+    data: Data, counts: Array, k: int, kind: int, rng: np.random.Generator, z: Array
 ) -> None:
     """Seed centres at random or far apart (k-means++), and for k-means refine them."""
+    features = data.features
     n, width = len(z), len(features)
     centres, trial = np.empty((k, width)), np.empty(width)
     nearest = np.full(n, np.inf)
@@ -56,19 +59,19 @@ def cluster(
             row, potential = pick(chances, total, rng), 0.0
             for f in range(width):
                 trial[f] = features[f, row]
-            _distances(features, trial, distance)
+            _distances(data, trial, distance)
             for i in range(n):
                 potential += counts[i] * min(nearest[i], distance[i])
             if not potential >= least:
                 least = potential
                 for f in range(width):
                     centres[c, f] = trial[f]
-        _distances(features, centres[c], distance)
+        _distances(data, centres[c], distance)
         for i in range(n):
             z[i] = c if distance[i] < nearest[i] else z[i]
             nearest[i] = min(nearest[i], distance[i])
             chances[i] = counts[i] * (nearest[i] > 0 if kind == RANDOM_SEEDS else nearest[i])
-    for _ in range(6 if kind == K_MEANS else 0):
+    for _ in range(_REFINEMENTS if kind == K_MEANS and not data.coded else 0):
         centres[:] = 0.0
         for f in range(width):
             for i in range(n):
@@ -77,70 +80,49 @@ def cluster(
         for c in range(k):
             for f in range(1, width):
                 centres[c, f] /= centres[c, 0]
-            _distances(features, centres[c], distance)
+            _distances(data, centres[c], distance)
             for i in range(n):
                 z[i] = c if distance[i] < nearest[i] else z[i]
                 nearest[i] = distance[i] if distance[i] < nearest[i] else nearest[i]
 
 
 @kernel
-def _first_statistics(
-    features: Array,
-    counts: Array,
-    pairs: Array,
-    n: int,
-    first: int,
-    rng: np.random.Generator,
-    out: Array,
-) -> None:
-    """Fill out (samples, starts, K, P). Each component also gets part of an average observation."""
-    samples, starts, k, size = out.shape
-    z, average = np.zeros(n, np.int64), np.empty(size)
-    for sample in range(samples):
-        f, c = features[sample % len(features)], counts[sample % len(counts)]
-        total = c.sum()
-        for p in range(size):
-            a, b, summed = pairs[p, 0], pairs[p, 1], 0.0
-            for i in range(n):
-                summed += c[i] * f[a, i] * f[b, i]
-            average[p] = summed / total
+def _first_statistics(samples: Data, first: int, rng: np.random.Generator, out: Array) -> None:
+    """Fill out (samples, starts, K, P), with the kinds of start in turn from the `first`."""
+    count, starts, k, size = out.shape
+    z, summed = np.zeros(samples.rows, np.int64), np.empty(size)
+    for sample in range(count):
+        data = sample_of(samples, sample)
+        summed[:] = 0.0
+        for i in range(data.rows):
+            add_row(data, i, data.counts[i], summed)
         for start in range(starts):
             stats, kind = out[sample, start], (first + start) % _KINDS
             for j in range(k):
                 for p in range(size):
-                    stats[j, p] = 0.2 * average[p]
+                    stats[j, p] = _AVERAGE * summed[p] / summed[0]
             if kind == _SUBSETS:
                 for j in range(k):
-                    for _ in range(len(f) + 1):
-                        i = pick(c[:n], total, rng)
-                        for p in range(size):
-                            stats[j, p] += f[pairs[p, 0], i] * f[pairs[p, 1], i]
+                    for _ in range(len(data.features) + 1):
+                        add_row(data, pick(data.counts, summed[0], rng), 1.0, stats[j])
             else:
-                cluster(f, c, k, kind, rng, z)
-                for i in range(n):
-                    for p in range(size):
-                        stats[z[i], p] += c[i] * f[pairs[p, 0], i] * f[pairs[p, 1], i]
+                cluster(data, data.counts, k, kind, rng, z)
+                for i in range(data.rows):
+                    add_row(data, i, data.counts[i], stats[z[i]])
 
 
 def starting_points(
     model: Model, data: Data, k: int, starts: int, rng: np.random.Generator
 ) -> Array:
     """theta (samples, starts, K, 1 + D), in turn from k-means, subsets and two kinds of seeds."""
-    features, counts = data.stacked().features, data.stacked().counts
-    stats = np.empty((max(len(features), len(counts)), starts, k, len(data.pairs)))
-    if len(stats) > 1 or data.rows * k * len(data.pairs) < 2**15:
-        _first_statistics(features, counts, data.pairs, data.rows, 0, rng, stats)
+    samples = data.stacked()
+    count = max(len(samples.features), len(samples.counts))
+    stats = np.empty((count, starts, k, len(data.pairs)))
+    if count > 1 or data.rows * k * len(data.pairs) < 2**15:
+        _first_statistics(samples, 0, rng, stats)
     else:
         streams = rng.spawn(starts)
-
-        def work(s: int) -> None:
-            _first_statistics(
-                features, counts, data.pairs, data.rows, s, streams[s], stats[:, s : s + 1]
-            )
-
-        threads.run(work, range(starts))
+        threads.run(
+            lambda s: _first_statistics(samples, s, streams[s], stats[:, s : s + 1]), range(starts)
+        )
     return m_step(model, stats)[0]
-
-
-def explore(*arguments: Any, **options: Any) -> Any:
-    return importlib.import_module("unswitch.mixtures.search").explore(*arguments, **options)

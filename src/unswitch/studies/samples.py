@@ -11,7 +11,7 @@ from unswitch.core.errors import Array
 from unswitch.mixtures.em import m_step
 from unswitch.mixtures.mixture import Mixture
 from unswitch.mixtures.model import Model
-from unswitch.mixtures.passes import Data, allocate, block_space, soft_statistics
+from unswitch.mixtures.passes import Data, allocate, block_space, sample_of, soft_statistics
 from unswitch.studies.schemes import Labeller, Sample
 
 
@@ -80,15 +80,13 @@ def complete_estimates(labeller: Labeller, stats: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def _redraw(
-    data: Data, features: Array, eta: Array, rng: np.random.Generator, stats: Array
-) -> None:
+def _redraw(samples: Data, eta: Array, rng: np.random.Generator, stats: Array) -> None:
     """Fill stats (R, draws, K, P) from allocations drawn given each replicate's data."""
-    space, nothing = block_space(data, len(eta)), np.empty(0, np.int8)
+    space, nothing = block_space(samples, len(eta)), np.empty(0, np.int8)
     for r in range(len(stats)):
-        own = Data(features[r], data.counts, data.pairs, data.constants, data.rows)
+        own = sample_of(samples, r)
         for draw in range(stats.shape[1]):
-            allocate(own, eta, data.rows, stats[r, draw], nothing, rng, space)
+            allocate(own, eta, own.rows, stats[r, draw], nothing, rng, space)
 
 
 def alpha(
@@ -105,7 +103,7 @@ def alpha(
         return np.full(count, np.nan)
     stats = np.empty((count, draws, k, len(data.pairs)))
     eta = labeller.model.coefficients(labeller.truth[None])[0]
-    _redraw(data.sample(0), data.features, eta, rng, stats)
+    _redraw(data.stacked(), eta, rng, stats)
     complete = complete_estimates(labeller, stats.reshape(-1, *stats.shape[2:]))[0]
     labels = labeller.label("latent", np.repeat(theta, draws, axis=0), drawn.known(complete))
     return np.asarray((labels.reshape(count, -1, k) == nearest[:, None]).all(axis=2).mean(axis=1))
