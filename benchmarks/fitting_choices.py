@@ -61,7 +61,9 @@ def scale():
     took = once(lambda: us.fit(answers, 2, "categorical", rng=0))[0]
     peak = tracemalloc.get_traced_memory()[1] / 1e6
     tracemalloc.stop()
-    print(f"| 100,000 rows of 100 items, 50 levels | {peak:.0f} MB, {seconds(took)} | under 500 MB |")
+    print(
+        f"| 100,000 rows of 100 items, 50 levels | {peak:.0f} MB, {seconds(took)} | under 500 MB |"
+    )
 
 
 if __name__ == "__main__":

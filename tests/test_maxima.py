@@ -26,7 +26,7 @@ def test_more_starts_do_not_let_a_spurious_maximum_win():
     assert fit.log_likelihood == pytest.approx(-180.19, abs=0.01)
     listed = fit.maxima()
     higher = listed[listed["log_likelihood"] > fit.log_likelihood + 0.01]
-    assert len(higher) and (higher["discount"] > 0).all()
+    assert len(higher) and (higher["degenerate"] | (higher["discount"] > 0)).all()
     other = fit.maximum(1)
     assert other.mixture.log_density(IRIS).sum() == pytest.approx(listed["log_likelihood"][1])
 
@@ -57,6 +57,11 @@ def test_the_likelihood_never_falls_as_k_rises():
         table = fit_table(y, range(1, 8), covariance="full", rng=0).summary()
         assert (table["log_likelihood"].diff().dropna() > -1e-3).all()
     assert table["degenerate"].any() and np.isinf(table["bic"][table["degenerate"]]).all()
+
+
+def test_it_does_not_fall_between_fits_to_tied_values():
+    values = [us.fit(known("geyser")["duration"], k, rng=2).log_likelihood for k in range(3, 7)]
+    assert (np.diff(values) > -1e-3).all()
 
 
 def test_a_degenerate_fit_cannot_win_a_comparison():

@@ -25,6 +25,7 @@ __all__ = ["Fit", "fit"]
 _ROUNDS, _PATIENCE = 24, 3  # of moves among the maxima, in all and without a gain
 _MARGIN = 10.0  # in log likelihood: a loose maximum this near the best may yet overtake it
 _ROUNDING = 1e-6  # in log likelihood an observation, between climbs to the same height
+_MOST_REPEATED = 12  # components, above which searches for all smaller K would cost too much
 _RESCUES = 12  # splits of a smaller mixture, for a search that found nothing above it
 
 
@@ -61,6 +62,27 @@ def best_maximum(
     theta, heaviest = smaller.theta.copy(), np.argmax(smaller.theta[:, 0])
     theta[heaviest, 0] /= 2
     return smaller._replace(theta=np.vstack([theta, theta[heaviest]]), sound=np.array(False))
+
+
+def _from_search(
+    model: Model, k: int, starts: int | None, seed: int, tolerance: float, max_steps: int
+) -> tuple[Climbs, Climbs]:
+    """The estimate, and where each start ended.
+
+    If the last component gains little, a lucky search with one less might beat this one. Then that
+    search is made too, just as a call with this seed would make it, and sets the floor.
+    """
+    rng, count = np.random.default_rng([seed, k]), starts or default_starts(model, k)
+    search = Search(searched_rows(model, k, rng), rng, max_steps)
+    search.thoroughly(k, count, _ROUNDS * (count > 1), _PATIENCE)
+    finish = Finish(tolerance, max_steps, 0.0 if crowded(model, k) else _MARGIN)
+    end = best_maximum(model, search, k, finish)
+    if k - 1 in search.found and k <= _MOST_REPEATED and search.model is model:
+        gain = end.log_likelihood - search.best(k - 1).log_likelihood
+        if not end.sound or gain < model.layout.free(k) - model.layout.free(k - 1):
+            smaller = _from_search(model, k - 1, starts, seed, tolerance, max_steps)[0]
+            end = best_maximum(model, search, k, finish, smaller)
+    return end, search.found[k]
 
 
 def _from_initial(
@@ -167,9 +189,6 @@ def fit(
     if initial is not None:
         found = _from_initial(model, k, initial, tolerance, max_steps)
         return Fit.at(model, found.pick(0), found, information)
-    starts = default_starts(model, k) if starts is None else whole_number("starts", starts)
-    search = Search(searched_rows(model, k, source), source, max_steps)
-    search.thoroughly(k, starts, _ROUNDS * (starts > 1), _PATIENCE)
-    margin = 0.0 if crowded(model, k) else _MARGIN
-    end = best_maximum(model, search, k, Finish(tolerance, max_steps, margin))
-    return Fit.at(model, end, search.found[k], information)
+    starts = None if starts is None else whole_number("starts", starts)
+    end, found = _from_search(model, k, starts, int(source.integers(2**63)), tolerance, max_steps)
+    return Fit.at(model, end, found, information)
