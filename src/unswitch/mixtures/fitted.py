@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import entr
 
 from unswitch.core.errors import Array, InputError, listing, unknown, whole_number
 from unswitch.core.result import Result
@@ -103,11 +102,7 @@ class Fit(Result):
 
     @cached_property
     def _doubt(self) -> tuple[float, float]:
-        """The entropy of all allocations, and minus the log probability of the likeliest."""
-        model = self.model
-        members = moves.memberships(model, model.inward(self.mixture.rows)[None])[0]
-        counts = model.distinct.counts[: model.distinct.rows]
-        return float(entr(members).sum(0) @ counts), float(-np.log(members.max(0)) @ counts)
+        return moves.doubt(self.model, self.model.inward(self.mixture.rows))
 
     @property
     def icl(self) -> float:

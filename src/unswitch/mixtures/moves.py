@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.special import entr
 
 from unswitch.core.compiled import kernel
 from unswitch.core.errors import Array
@@ -28,6 +29,15 @@ def inside(model: Model, theta: Array) -> Array:
 def memberships(model: Model, theta: Array) -> Array:
     """The classification probabilities (S, K, rows) of the distinct rows."""
     return passes.all_probabilities(model.distinct, model.coefficients(theta))
+
+
+def doubt(model: Model, theta: Array) -> tuple[float, float]:
+    """The entropy of all allocations at theta, and minus the log probability of the likeliest."""
+    members, counts = (
+        memberships(model, theta[None])[0],
+        model.distinct.counts[: model.distinct.rows],
+    )
+    return float(entr(members).sum(axis=0) @ counts), float(-np.log(members.max(axis=0)) @ counts)
 
 
 def from_memberships(model: Model, members: Array) -> Array:

@@ -23,6 +23,7 @@ from unswitch.mixtures.starts import starting_points
 
 SEARCH_TOLERANCE = 1e-6
 SEARCH_STEPS = 500
+_CANCELLED = 1e13  # a difference of sums this large is mostly rounding error
 _DONORS = 32  # the best maxima, which lend their components to others
 _MEMBERSHIPS = 2**22  # the most classification probabilities that a move holds at once
 
@@ -77,7 +78,9 @@ def _by_mass(model: Posterior, ends: Climbs) -> Climbs:
         return ends._replace(log_likelihood=ends.log_likelihood - penalty)
     eta = model.coefficients(ends.theta)
     stats, values = all_expectations(model.distinct, eta)
-    entropy = np.clip(values - np.sum(stats * eta, axis=(1, 2)), 0, model.n * math.log(k))
+    entropy = values - np.sum(stats * eta, axis=(1, 2))
+    for s in np.flatnonzero(np.sum(np.abs(stats * eta), axis=(1, 2)) > _CANCELLED):
+        entropy[s] = moves.doubt(model, ends.theta[s])[0]
     bound = (
         model.log_marginal(stats) + log_allocation_prior(stats[..., 0], model.prior.alpha) + entropy
     )
