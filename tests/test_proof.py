@@ -261,3 +261,16 @@ def test_a_product_of_three_has_two_signs_for_each_component():
     draws = variables(**{name: about(values) for name, values in truth.items()})
     found = prove(draws, as_model(lambda d: -np.sum((tensor(d) - tensor(truth)) ** 2)))
     assert sum(symmetry.log_order for symmetry in found) == pytest.approx(np.log(2 * 4**2))
+
+
+def test_scalars_in_any_order_and_under_any_names():
+    draws = mixture_draws()
+    names = {"w": ["fig", "yew"], "mu": ["oak", "ash", "pine"], "sigma": ["elm", "teak", "box"]}
+    columns = {n: draws[key].values[:, k] for key, own in names.items() for k, n in enumerate(own)}
+
+    def density(d):
+        plain = {key: np.array([d[name] for name in own]) for key, own in names.items()}
+        return mixture(plain | {"w": np.append(plain["w"], 1 - plain["w"].sum())})
+
+    (found,) = prove(variables(**dict(sorted(columns.items()))), as_model(density))
+    assert found.k == 3 and set(found.variables) == set(columns)

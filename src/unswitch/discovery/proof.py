@@ -35,6 +35,7 @@ from unswitch.interop.density import Model
 from unswitch.symmetries.actions import Action, Along
 from unswitch.symmetries.codes import Logits
 from unswitch.symmetries.groups import Permutation, Rotation, Sign, SignedPermutation, Symmetry
+from unswitch.symmetries.sites import Site
 
 # A prior fixes the rotation if a random one lowers it by more than this, on average. Below it, a
 # sampler finds rotations at least a twentieth as probable, and drifts through them.
@@ -49,16 +50,10 @@ class _Level(NamedTuple):
     names: list[str]
 
 
-def prove(
-    variables: Mapping[str, Variable], model: Model, *, every_sign: bool = False
-) -> list[Symmetry]:
-    """The model's symmetries, bound to its free variables among the posterior's `variables`.
-
-    A function may be symmetric where its sampler could not go: in the sign of a scale that it
-    squares. So there a variable of one sign in all the draws keeps it, unless `every_sign`.
-    """
+def prove(variables: Mapping[str, Variable], model: Model) -> list[Symmetry]:
+    """The model's symmetries, bound to its free variables among the posterior's `variables`."""
     trials = Trials({name: variable.values for name, variable in variables.items()}, model)
-    return _Proof(trials, variables, every_sign or model.knows_support).symmetries()
+    return Proof(trials, variables).symmetries
 
 
 def check(symmetries: Sequence[Symmetry], variables: Mapping[str, Variable], model: Model) -> None:
@@ -72,7 +67,7 @@ def check(symmetries: Sequence[Symmetry], variables: Mapping[str, Variable], mod
         size = np.abs(change[:, LIKELIHOOD]).max()
         what = "likelihood" if model.separates_prior else "log density"
         effect = f"changes the {what} by {size:.3g}" if size < np.inf else "leaves its support"
-        proved = _Proof(trials, variables, model.knows_support).symmetries()
+        proved = Proof(trials, variables).symmetries
         remedy = (
             f"The model's symmetries are {proved}; state those, or give model= alone."
             if proved
@@ -107,18 +102,43 @@ def _levels(trials: Trials) -> Iterator[_Level]:
         terms |= {trials.priors[name] for name in names if name in trials.priors}
 
 
-class _Proof:
-    def __init__(self, trials: Trials, variables: Mapping[str, Variable], every_sign: bool) -> None:
-        self.trials, self.every_sign = trials, every_sign
+class Proof:
+    """Finds a model's `symmetries`.
+
+    A function may be symmetric where its sampler could not go: in the sign of a scale that it
+    squares. So there a variable of one sign in all the draws keeps it, unless `every_sign`.
+    """
+
+    def __init__(
+        self, trials: Trials, variables: Mapping[str, Variable], *, every_sign: bool = False
+    ) -> None:
+        self.trials, self.every_sign = trials, every_sign or trials.model.knows_support
         self.variables = {name: variables[name] for name in trials.points}
         self.levels = list(_levels(trials))
         self.pivots: set[Action] = set()
+        self.finders: list[PermutationFinder] = []
+        self.symmetries = self._search()
 
-    def symmetries(self) -> list[Symmetry]:
+    def nearly_symmetric(self) -> bool:
+        """Whether the search met a wider permutation that changes the density only a little."""
+        return any(finder.has_near_miss() for finder in self.finders)
+
+    def one_signed(self) -> list[str]:
+        """The sites whose signs a symmetry changes, though the draws show one sign only."""
+        return [
+            str(action.site)
+            for symmetry in self.symmetries
+            for action in symmetry.actions
+            if symmetry.flips and getattr(action, "signed", False)
+            if Form(Site.of(action.site.variables[0]), self.trials.values).has_one_sign
+        ]
+
+    def _search(self) -> list[Symmetry]:
         trials, taken, found = self.trials, set[Place](), list[Symmetry]()
         levels = [({n: self.variables[n] for n in names}, terms) for terms, names in self.levels]
         for own, terms in levels:
-            for space, actions in PermutationFinder(trials, own, terms, taken).permutations():
+            self.finders.append(PermutationFinder(trials, own, terms, taken))
+            for space, actions in self.finders[-1].permutations():
                 is_sign = all(isinstance(a, Logits) and a.axis is None for a in actions)
                 if not is_sign and (whole := self._followed(space, actions, Form.permuting)):
                     taken.update(*(places(action, trials.points) for action in whole))

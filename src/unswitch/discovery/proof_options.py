@@ -17,7 +17,7 @@ from unswitch.rules.loop import spread_rows
 from unswitch.symmetries.actions import Action, Along
 from unswitch.symmetries.codes import sums_to_one
 from unswitch.symmetries.groups import Permutation
-from unswitch.symmetries.sites import Site
+from unswitch.symmetries.sites import Entry, Site
 
 Option = frozenset[Action]
 """Actions on one site, each on an axis of its own."""
@@ -38,15 +38,17 @@ class Place(NamedTuple):
     axis: int | None = None
     position: int | None = None
 
+    @classmethod
+    def of(cls, entry: Entry) -> Place:
+        return cls(entry.variable, 0, entry.index[0]) if entry.index else cls(entry.variable)
+
 
 def places(action: Action, points: Values) -> set[Place]:
     """What an action along one axis takes up. No two permutations can share a place."""
     site = action.site
     axis = action.axes[0] if isinstance(action, Along) else getattr(action, "axis", None)
     if axis is None or (site.stacked and axis == 0):
-        return {
-            Place(e.variable, 0, *e.index) if e.index else Place(e.variable) for e in site.entries
-        }
+        return set(map(Place.of, site.entries))
     length, fixed = site.read(points).shape[axis + 1], getattr(action, "fixed", ())
     own = [position for position in range(length) if position not in fixed]
     return {Place(name, axis - site.stacked, at) for name in site.variables for at in own}

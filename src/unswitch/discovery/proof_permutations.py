@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 
 from unswitch.discovery import proof_blocks
 from unswitch.discovery.proof_options import Form, Place, places
 from unswitch.discovery.proof_search import (
+    Actions,
     Descent,
     Found,
     Space,
     by_site,
     descend,
+    measure,
+    ordered,
     overlap,
     parts,
     permutations,
+    site_of,
 )
 from unswitch.discovery.proof_trials import Trials
 from unswitch.draws.containers import Variable
@@ -23,6 +28,9 @@ from unswitch.symmetries.actions import Action, Along, Labels
 from unswitch.symmetries.codes import Shares
 from unswitch.symmetries.names import marks_of, stacks
 from unswitch.symmetries.sites import Site
+
+_MOST_LEFT = 16  # entries of a row, among which one more block is looked for
+_SLIGHT = 10.0  # a change in log density that leaves the other labelling mass enough to count
 
 
 def forms_of(variables: Mapping[str, Variable]) -> list[Form]:
@@ -47,6 +55,8 @@ class PermutationFinder:
     ) -> None:
         self.trials, self.variables, self.terms, self.taken = trials, variables, terms, taken
         self.forms = forms_of(variables)
+        self._spaces: list[Space] = []
+        self._found: list[set[Place]] = []
         self._places = cache(lambda action: places(action, trials.points))
         self._permuting = cache(self._permuting_space)
 
@@ -69,6 +79,20 @@ class PermutationFinder:
         yield from self._from_seeds(seeds, self._from_layouts())
         yield from self._from_seeds([(Shares(form.site, None), 2) for form in self.forms])
 
+    def has_near_miss(self) -> bool:
+        """Whether some set, beyond the symmetries found, does little harm though a part of it does
+        much, or though it takes in a whole symmetry. A prior that is not symmetric leaves one."""
+        for space in self._spaces:
+            slight = [actions for actions, harm in space.harm.items() if 0 < harm < _SLIGHT]
+            loose = {a for actions in slight for a in actions if not self._places(a) <= self.taken}
+            measure((space, frozenset([action])) for action in loose)
+            for actions in (actions for actions in slight if actions & loose):
+                covered = set[Place]().union(*map(self._places, actions))
+                parts_harm = max(space.harm[frozenset([action])] for action in actions & loose)
+                if parts_harm > 3 * _SLIGHT or any(own < covered for own in self._found):
+                    return True
+        return False
+
     def _is_taken(self, action: Action) -> bool:
         return not self.taken.isdisjoint(self._places(action))
 
@@ -76,6 +100,7 @@ class PermutationFinder:
         space = Space(self.trials, permutations(len(self.trials), k), self.terms)
         for form in self.forms:
             space.offer(form, form.permuting(k))
+        self._spaces.append(space)
         return space
 
     def _from_seeds(
@@ -93,8 +118,45 @@ class PermutationFinder:
                 return
             for space, actions in found:
                 for part in [] if any(map(self._is_taken, actions)) else parts(space, actions):
-                    self.taken.update(*map(self._places, part))
-                    yield space, part
+                    if any(map(self._is_taken, part)):  # by the part before, as it grew
+                        continue
+                    grown = self._grown(space, part)
+                    self._found.append(set[Place]().union(*map(self._places, grown[1])))
+                    self.taken.update(self._found[-1])
+                    yield grown
+
+    def _grown(self, space: Space, actions: Actions) -> Found:
+        """Blocks with one more component, for as long as the rest of their row holds one."""
+        blocks = [a for a in ordered(actions) if a.site.stacked and isinstance(a, Along)]
+        own = {entry for action in actions for entry in action.site.entries}
+        rests = {}
+        for action, row in itertools.product(blocks, proof_blocks.rows(self.variables)):
+            if action.site.entries[0] in row:
+                free = (e for e in row if e not in own and Place.of(e) not in self.taken)
+                rests[action] = list(free)
+        if not rests or not 0 < max(map(len, rests.values())) <= _MOST_LEFT:
+            return space, actions
+        measure((space, frozenset([action])) for action in rests)
+        leading = sorted(rests, key=lambda action: -space.harm[frozenset([action])])[:2]
+        wider = self._permuting_space(space.elements.k + 1)
+        seeds = []
+        for action, rest in rests.items():
+            # A swap of two does not show which is which. A stack may also be K − 1 shares as it is.
+            entries = action.site.entries
+            for stack in (entries, entries[::-1]) if len(entries) == 2 else (entries,):
+                longer = [Site((*stack, entry)) for entry in rest]
+                self._offer(wider, [Site(stack), *longer])
+                if action in leading and stack == entries:
+                    seeds += [frozenset[Action]([Along(site)]) for site in longer]
+        wider.withdraw(self._is_taken)
+        found = descend([Descent(wider, s, [s]) for s in seeds if s in wider.options[site_of(s)]])
+        if found and own <= {e for action in found[0][1] for e in action.site.entries}:
+            return self._grown(*found[0])
+        return space, actions
+
+    def _offer(self, space: Space, sites: Iterable[Site]) -> None:
+        for form in (Form(site, self.trials.values) for site in sites):
+            space.offer(form, form.permuting(space.elements.k))
 
     def _descents(self, space: Space, seed: Action) -> list[Descent]:
         """One from the seed alone, and one from the seed with all that looks like it."""
@@ -139,9 +201,7 @@ class PermutationFinder:
                     *proof_blocks.runs(rest, k, len(rest)),
                     *proof_blocks.runs(rest, k - 1, 1),
                 ]
-                for site in [*layout, *others]:
-                    form = Form(site, self.trials.values)
-                    space.offer(form, form.permuting(k))
+                self._offer(space, [*layout, *others])
                 blocks = [Along(site) for site in layout]
                 if all(frozenset([block]) in space.options[block.site] for block in blocks):
                     found.append((space, frozenset[Action](blocks)))
