@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from unswitch import priors as priors
     from unswitch import rules as rules
     from unswitch import symmetries as symmetries
+    from unswitch.clusters.estimate import partition as partition
+    from unswitch.clusters.result import CredibleBall as CredibleBall
+    from unswitch.clusters.result import Partition as Partition
     from unswitch.core.errors import AmbiguousError as AmbiguousError
     from unswitch.core.errors import InputError as InputError
     from unswitch.core.errors import LimitError as LimitError
@@ -24,6 +27,8 @@ if TYPE_CHECKING:
     from unswitch.mixtures.estimation import Fit as Fit
     from unswitch.mixtures.estimation import fit as fit
     from unswitch.mixtures.mixture import Mixture as Mixture
+    from unswitch.mixtures.table import FitTable as FitTable
+    from unswitch.mixtures.table import fit_table as fit_table
     from unswitch.relabelling.comparison import compare_rules as compare_rules
     from unswitch.relabelling.pipeline import relabel as relabel
     from unswitch.relabelling.result import Relabelled as Relabelled
@@ -34,6 +39,7 @@ if TYPE_CHECKING:
     from unswitch.samplers.amor.sampler import amor as amor
     from unswitch.samplers.block_imh import block_imh as block_imh
     from unswitch.samplers.sampling import sample as sample
+    from unswitch.studies.repeated import LabelFreeStudy as LabelFreeStudy
     from unswitch.studies.resampling import bootstrap as bootstrap
     from unswitch.studies.result import Bootstrap as Bootstrap
     from unswitch.studies.result import Study as Study
@@ -46,11 +52,15 @@ _HOMES = {
     "Bootstrap": "studies.result",
     "Choice": "marginal.result",
     "Consensus": "runs.ensemble.result",
+    "CredibleBall": "clusters.result",
     "Evidence": "marginal.result",
     "Fit": "mixtures.estimation",
+    "FitTable": "mixtures.table",
     "InputError": "core.errors",
+    "LabelFreeStudy": "studies.repeated",
     "LimitError": "core.errors",
     "Mixture": "mixtures.mixture",
+    "Partition": "clusters.result",
     "Relabelled": "relabelling.result",
     "Study": "studies.result",
     "UnswitchWarning": "core.errors",
@@ -64,8 +74,10 @@ _HOMES = {
     "evidence": "marginal.interface",
     "evidence_from_draws": "marginal.foreign",
     "fit": "mixtures.estimation",
+    "fit_table": "mixtures.table",
     "gibbs_proposal": "marginal.interface",
     "mixture_target": "samplers.amor.builtin_target",
+    "partition": "clusters.estimate",
     "relabel": "relabelling.pipeline",
     "sample": "samplers.sampling",
     "study": "studies.simulation",

@@ -11,6 +11,14 @@ from unswitch.cli import arguments as a
 from unswitch.cli.output import command
 
 _Repeated = list[str] | None
+Symmetries = Annotated[
+    _Repeated,
+    Option(
+        metavar="CALL",
+        help="A symmetry as it is written in Python, such as \"Sign(['a', 'theta'])\" or "
+        "\"Rotation({'L': 1})\". Repeat for each.",
+    ),
+]
 
 
 def relabel(
@@ -22,11 +30,12 @@ def relabel(
         str,
         Option(
             help="bayes, order, pivot, stephens, ecr, ecr_iterative_1, ecr_iterative_2, "
-            "data_based, probabilistic, latent, modes, point_process, point_set or density; "
-            "or all, to compare them."
+            "data_based, probabilistic, latent, modes, point_process, point_set, density "
+            "or varimax; or all, to compare them."
         ),
     ] = "bayes",
     components: a.Components = None,
+    symmetry: Symmetries = None,
     labels: Annotated[
         _Repeated,
         Option(metavar="NAME:BASE", help="A variable that holds labels, as in z:1, or none."),
@@ -34,12 +43,14 @@ def relabel(
     logits: a.Logits = None,
     sticks: a.Sticks = None,
     circular: Annotated[_Repeated, Option(metavar="NAME[:PERIOD]", help="An angle.")] = None,
-    by: Annotated[_Repeated, Option(metavar="NAME", help="For order: what to sort by.")] = None,
+    by: Annotated[
+        _Repeated, Option(metavar="NAME", help="What gives the order of the components.")
+    ] = None,
     reference: Annotated[
         _Repeated,
         Option(
             metavar="NAME=VALUES",
-            help="For pivot: values to match, as in mu=[0,5]. For all: the truth.",
+            help="Values that give the order, as in mu=[0,5]. Pivot matches each draw to them.",
         ),
     ] = None,
     distance: Annotated[str | None, Option(help="For pivot: scaled or raw.")] = None,
@@ -59,14 +70,21 @@ def relabel(
     data: Annotated[Path | None, Option(help="The observations, for rules that need them.")] = None,
     columns: a.Columns = None,
     x: a.Covariates = None,
+    chains: a.Chains = None,
     decimal: a.Decimal = None,
+    encoding: a.Encoding = None,
+    overwrite: a.Overwrite = False,
     as_json: a.Json = False,
     report: a.Report = None,
 ) -> None:
     """Undo label switching in MCMC draws, and say whether the chains then agree."""
-    with command("relabel", [*files, data], as_json, report, output) as run:
+    with command("relabel", [*files, data], as_json, report, output, overwrite=overwrite) as run:
+        from unswitch.symmetries.groups import from_text
+
         options = {
             "components": a.pairs(components),
+            "symmetries": [from_text(text) for text in symmetry] if symmetry else None,
+            "chains": chains,
             "labels": a.pairs(labels),
             "logits": a.pairs(logits, 0),
             "sticks": a.names(sticks),
@@ -78,7 +96,7 @@ def relabel(
             "parameters": a.pairs(parameters),
             "prior": a.pairs(prior),
             "data": data,
-            **a.reading(columns, x, decimal),
+            **a.reading(columns, x, decimal, encoding),
         }
         if method.lower() == "all":
             if output:

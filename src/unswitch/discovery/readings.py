@@ -42,7 +42,7 @@ def _along(site: Site, values: Array, k: int, known: tuple[int, ...]) -> Iterato
         for fixed in [()] if length == k else _backgrounds(length, k, known):
             for size in range(len(axes)):
                 for subset in itertools.combinations(axes, size + 1):
-                    if not site.stacked or subset[0] == 0:
+                    if not site.stacked or (subset[0] == 0 and not fixed):
                         yield Along(site, subset, fixed)
 
 

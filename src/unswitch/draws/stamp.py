@@ -1,7 +1,7 @@
 """The record of structure that unswitch's own samplers leave on their draws.
 
 The posterior's attribute `unswitch` is JSON: the format's version, the component axes, the label
-variables and, for a built-in mixture, its family and prior.
+variables or the symmetries, and for a built-in mixture its family and prior.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from unswitch import __version__
 from unswitch.core.errors import InputError
 from unswitch.core.result import plain
 
-FORMAT = 1
+FORMAT = 2
 
 
 def stamp(components: Mapping[str, Any], labels: Mapping[str, int], **more: Any) -> dict[str, str]:

@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from unswitch import rules
 from unswitch.core import threads
 from unswitch.core.errors import Array, InputError, LimitError, listing, unknown
 from unswitch.core.result import Result
-from unswitch.permutations.assignment import assign, common_order
+from unswitch.permutations.assignment import common_order
 from unswitch.relabelling import methods
-from unswitch.relabelling.inputs import Inputs, MissingInputError
-from unswitch.relabelling.pipeline import finish, prepare, relabel, stable_order
+from unswitch.relabelling.aligning import Match, inputs_of, main_place, match_all
+from unswitch.relabelling.components import MissingInputError
+from unswitch.relabelling.ordering import Order, final_order, votes
+from unswitch.relabelling.pipeline import finish, prepare, relabel
 from unswitch.relabelling.result import Relabelled
-from unswitch.rules import allocations
-from unswitch.rules.classification import add_relabelled
+from unswitch.symmetries.elements import Elements
+from unswitch.symmetries.groups import Permutation
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -77,35 +78,6 @@ class Comparison(Result):
         return agreement(self.agreement().to_numpy(), list(self.results))
 
 
-def _memberships(inputs: Inputs, perms: Array) -> Array | None:
-    """(K, n): each observation's votes, from its allocations or else its probabilities."""
-    try:
-        return allocations.votes(inputs.z, perms)
-    except MissingInputError:
-        pass
-    try:
-        p = inputs.p
-    except MissingInputError:
-        return None
-    spans = threads.spans(len(perms), 2**20 // (p.shape[1] * p.shape[2]))
-    return np.asarray(sum(add_relabelled(p.block(span), perms[span]) for span in spans))
-
-
-def _true_order(inputs: Inputs, perms: Array, truth: Any) -> tuple[Array, Array | None]:
-    """The order of the slots that fits true values or true allocations, and those allocations."""
-    k = perms.shape[1]
-    if isinstance(truth, Mapping):
-        theta, reference = methods.reference_features(inputs, truth)
-        return common_order(perms, rules.pivot(theta, reference).permutations), None
-    votes, known = _memberships(inputs, perms), np.asarray(truth)
-    if votes is None or known.shape != votes.shape[1:] or not np.isin(known, np.arange(k)).all():
-        raise InputError(
-            "truth must map variables to true values, or give each observation's label from 0 to "
-            f"{k - 1}; labels need draws with allocations or classification probabilities."
-        )
-    return assign(-((known == np.arange(k)[:, None]) @ votes.T.astype(float))[None])[0], known
-
-
 @threads.reproducible
 def compare_rules(
     draws: Any,
@@ -127,33 +99,41 @@ def compare_rules(
         raise unknown("argument", name, sorted(accepted))
     only = [only] if isinstance(only, str) else only
     prepared = prepare(draws, components, labels, **options)
-    inputs = prepared.inputs
-    if not inputs.structure.terms or inputs.structure.k < 2:
+    symmetries = prepared.found.symmetries
+    if not any(isinstance(symmetry, Permutation) and symmetry.k > 1 for symmetry in symmetries):
         raise InputError(
             "No label switching was found, so there is nothing to compare. Give components= to "
             "run the rules anyway."
         )
-    outcomes, skipped = {}, {}
+    place = main_place(symmetries)
+    others = match_all(prepared.draws, prepared.found, "bayes", {}) if len(symmetries) > 1 else []
+    inputs = inputs_of(
+        prepared.draws, prepared.found, place, prepared.options, dict(enumerate(others))
+    )
+    matches, skipped = {}, {}
     for name in [methods.method_name(name, {}) for name in only or methods.METHODS]:
         try:
-            outcomes[name] = methods.METHODS[name](inputs)
+            matches[name] = Match.of(inputs, methods.METHODS[name](inputs))
         except (MissingInputError, LimitError) as error:
             skipped[name] = (
                 str(error) if isinstance(error, MissingInputError) else f"is past a limit. {error}"
             )
-    if not outcomes:
+    if not matches:
         raise InputError(f"None of those rules can run. The first {next(iter(skipped.values()))}")
 
-    first, known = next(iter(outcomes.values())).labelling.permutations, None
-    if truth is None:
-        first = first[:, stable_order(inputs, first)[0]]
-    else:
-        slots, known = _true_order(inputs, first, truth)
-        first = first[:, slots]
+    first = next(iter(matches.values())).elements
+    asked = (
+        inputs if truth is None else replace(inputs, options={**inputs.options, "reference": truth})
+    )
+    first = first.then(
+        final_order(asked, first, inferred=prepared.found.basis == "inferred").element
+    )
     results, clusterings = {}, {}
-    for name, outcome in outcomes.items():
-        slots = common_order(outcome.labelling.permutations, first)
-        if (votes := _memberships(inputs, outcome.labelling.permutations[:, slots])) is not None:
-            clusterings[name] = votes.argmax(axis=0)
-        results[name] = finish(prepared, name, outcome, slots)
+    for name, match in matches.items():
+        slots = common_order(match.elements.permutations, first.permutations)
+        ordered = match.then(Order(Elements(slots[None])))
+        if (counted := votes(inputs, ordered.elements.permutations)) is not None:
+            clusterings[name] = counted.argmax(axis=0)
+        results[name] = finish(prepared, name, [*others[:place], ordered, *others[place + 1 :]])
+    known = None if truth is None or isinstance(truth, Mapping) else np.asarray(truth)
     return Comparison(results, pd.DataFrame(clusterings), skipped, known)

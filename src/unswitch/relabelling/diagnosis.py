@@ -8,16 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from unswitch.core.errors import Array, InputError
+from unswitch.discovery.find import Found
 from unswitch.draws.containers import Draws
 from unswitch.draws.convergence import disagreeing, half_chain_moments, rhat, stray_chains
 from unswitch.permutations.algebra import identity, permute
-from unswitch.relabelling.dependence import Moves, ranks
-from unswitch.relabelling.switching import Axis
-from unswitch.relabelling.terms import Structure, component_view, on_circle
 from unswitch.rules.gaussian import Gaussian
 from unswitch.rules.loop import spread_rows
+from unswitch.symmetries.actions import Labels, as_real
 
-_STILL_MOVING = 1.0  # the shift with the permutations, in standard deviations
+_DENSITIES = ("the log density", "lp", "lp__", "deviance")
 CONFUSION = 0.03  # the mean probability of a swap above which two components are named
 
 
@@ -28,47 +27,39 @@ class Diagnosis:
     rhats: dict[str, float]
     variables: list[str]
     chains: list[int]
+    other_modes: list[int]  # the chains that disagree on the components or the log density
     log_densities: list[float] | None  # each chain's mean
     skipped: list[str]
 
+    @property
+    def differs_in_density(self) -> bool:
+        return not set(self.variables).isdisjoint(_DENSITIES)
 
-def judged(draws: Draws, structure: Structure) -> list[str]:
+
+def judged(found: Found) -> list[str]:
     """The posterior's variables for which R-hat means something: numbers that are not labels."""
     labels = {
         name
-        for term in structure.terms
-        if term.kind == "labels"
-        for name in structure.members(term.key)
+        for symmetry in found.symmetries
+        for action in symmetry.actions
+        if isinstance(action, Labels)
+        for name in action.site.variables
     }
-    return [
-        key
-        for key, v in draws.posterior.items()
-        if key not in labels and v.values.dtype.kind in "fiub"
-    ]
+    return [key for key in found.source.parameters if key not in labels]
 
 
-def diagnose(
-    draws: Draws, structure: Structure, changed: Mapping[str, Array], periods: Mapping[str, float]
-) -> Diagnosis:
+def diagnose(draws: Draws, found: Found, changed: Mapping[str, Array]) -> Diagnosis:
     """Judge the relabelled posterior and its log density."""
-    series = {
-        key: changed.get(key, draws.variables[key].values) for key in judged(draws, structure)
-    }
+    series = {key: changed.get(key, draws.variables[key].values) for key in judged(found)}
+    for key in series.keys() & found.source.circles.keys():
+        series[key] = found.source.circles[key].about_mean(series[key])
     density = draws.log_density()
-    if (
-        density is not None
-        and np.isfinite(density).all()
-        and not {"lp", "lp__", "deviance"} & set(series)
-    ):
+    if density is not None and np.isfinite(density).all() and series.keys().isdisjoint(_DENSITIES):
         series["the log density"] = density
-    if not series and not structure.terms:
-        raise InputError("The posterior holds no numbers with the dimensions 'chain' and 'draw'.")
-    moments = {}
-    for key, values in series.items():
-        flat = values.reshape(len(values), -1)
-        moments[key] = half_chain_moments(
-            on_circle(flat, periods[key]) if key in periods else flat, draws.chains
-        )
+    moments = {
+        key: half_chain_moments(as_real(values.reshape(len(values), -1)), draws.chains)
+        for key, values in series.items()
+    }
     finite = {key: np.isfinite(m).all(axis=(0, 1, 2)) for key, m in moments.items()}
     skipped = [key for key in moments if not finite[key].all()]
     moments = {key: m[..., finite[key]] for key, m in moments.items() if finite[key].any()}
@@ -84,48 +75,24 @@ def diagnose(
         (key for key in flags if flags[key].any()), key=lambda key: -rhats[key].max()
     )
     means = None if density is None else draws.by_chain(density).mean(axis=1).tolist()
-    chains = []
-    if variables:
-        worst = np.concatenate([moments[key][..., flags[key]] for key in variables], axis=-1)
-        chains = stray_chains(worst[..., np.argsort(-rhat(worst))[:200]], draws.draws, tests, means)
+
+    def strays(keys: list[str]) -> list[int]:
+        if not keys:
+            return []
+        worst = np.concatenate([moments[key][..., flags[key]] for key in keys], axis=-1)
+        return stray_chains(worst[..., np.argsort(-rhat(worst))[:200]], draws.draws, tests, means)
+
+    moved = {name for symmetry in found.symmetries for name in symmetry.variables}
+    core = [key for key in variables if key in moved or key in _DENSITIES]
+    chains = strays(variables)
     return Diagnosis(
         {key: float(np.sqrt(r.max() ** 2 - 1 / (draws.draws // 2))) for key, r in rhats.items()},
         variables,
         chains,
+        chains if core == variables else strays(core),
         means,
         skipped,
     )
-
-
-def still_switching(
-    draws: Draws, structure: Structure, changed: Mapping[str, Array], perms: Array, clear: Array
-) -> list[str]:
-    """The variables that switch even now, which R-hat cannot see if the labels switched freely.
-
-    Either they react to the permutations of the `clear` slots, or parts of them switch on their
-    own.
-    """
-    rare = np.flatnonzero((perms != perms[0]).any(axis=1))
-    rows = np.union1d(
-        spread_rows(len(perms), 1000), rare[spread_rows(len(rare), 30)] if len(rare) else rare
-    )
-    moves, found = Moves(perms[rows], clear), []
-    for key in structure.unclaimed():
-        if key in draws.posterior:
-            values = np.nan_to_num(draws.variables[key].values[rows], posinf=0, neginf=0)
-            if moves.shift(ranks(values, [], 1)) > _STILL_MOVING or moves.stand_out(values):
-                found.append(key)
-    for term in structure.steering() if len(clear) == structure.k else ():
-        if (
-            term.kind == "axes"
-            and term.period is None
-            and term.key in changed
-            and changed[term.key][0].size > structure.k ** len(term.axes)
-        ):
-            evidence = Axis(component_view(changed[term.key], term.axes), draws.chains).modes()
-            if evidence is not None and evidence.share > 0.05:
-                found.append(term.key)
-    return found
 
 
 def confusable_pairs(theta: Array, occupied: Array | None, perms: Array) -> list[tuple[int, int]]:

@@ -1,24 +1,25 @@
-"""What the rules need, taken from the draws and the caller's arguments when first asked for."""
+"""What some rules need beyond the components: the built-in model, the data, and probabilities."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from unswitch.core.errors import Array, InputError, unknown
-from unswitch.draws.containers import Draws, Variable
-from unswitch.relabelling.terms import Structure, component_view
-from unswitch.rules.allocations import label_counts
+from unswitch.draws.containers import Draws
+from unswitch.draws.stamp import read_stamp
+from unswitch.relabelling.components import Components, MissingInputError
 from unswitch.rules.classification import Probabilities
+from unswitch.symmetries.actions import Action, Along, Coded
+from unswitch.symmetries.sites import Site
 
-if TYPE_CHECKING:
-    from unswitch.mixtures.model import Model
+if TYPE_CHECKING:  # compiling the families takes time, and most draws come with none
+    from unswitch.mixtures.posterior import Posterior
 
-_SPARSE_WEIGHT = 1e-3
 _FORMS: dict[str, tuple[str, Callable[[Array], Array]]] = {
     "sd": ("variance", np.square),
     "precision": ("variance", np.reciprocal),
@@ -26,139 +27,54 @@ _FORMS: dict[str, tuple[str, Callable[[Array], Array]]] = {
 }
 
 
-class MissingInputError(InputError):
-    """A rule lacks an input."""
-
-
-@dataclass
+@dataclass(eq=False)
 class Inputs:
-    """The draws and their structure, with the arguments of `relabel` that some rules need."""
+    """One symmetry's components, with the arguments of `relabel` that some rules need."""
 
     draws: Draws
-    structure: Structure
-    options: Mapping[str, Any]
+    components: Components
+    options: Mapping[str, Any] = field(default_factory=dict)
 
     def release(self) -> None:
         """Free the large arrays, before the relabelled copy is made."""
-        for cached in ("_features", "model_theta", "p"):
+        self.components.release()
+        for cached in ("model_theta", "p"):
             vars(self).pop(cached, None)
 
-    def variable(self, name: str) -> Variable:
-        if name not in self.structure.variables:
-            raise unknown("variable", name, self.structure.variables)
-        return self.structure.variables[name]
+    def _action(self, name: str) -> Action | None:
+        return next((a for a in self.components.steering if str(a.site) == name), None)
+
+    def _by_component(self, name: str) -> Array:
+        """A variable with its components on the first axis. Coded weights are decoded."""
+        values, action = self.components.values, self._action(name)
+        if action is None:
+            return values[name]
+        if isinstance(action, Coded):
+            decoded = self.components.view(action)[..., 0]
+            return decoded if (weights := action.weights(decoded)) is None else weights
+        assert isinstance(action, Along)
+        return np.moveaxis(action.site.read(values), action.axes[0] + 1, 1)
 
     @cached_property
-    def _features(self) -> tuple[Array, dict[str, int]]:
-        return self.structure.features()
-
-    @property
-    def ties(self) -> Array | None:
-        """Values that order components whatever their labels, if there are any."""
-        return self._features[0] if self._features[0].size else None
-
-    @property
-    def theta(self) -> Array:
-        """(S, K, d): every component's numbers."""
-        if self.ties is None:
-            raise MissingInputError(
-                "needs the components' parameters. Give components=, or use method='ecr'."
-            )
-        return self.ties
-
-    def column_names(self, column: int) -> str:
-        """The name of a column of `theta`."""
-        term = [t for t in self.structure.steering() if self._features[1][t.key] <= column][-1]
-        names = self.structure.feature_names(term)
-        return names[(column - self._features[1][term.key]) % len(names)]
-
-    def columns(self, name: str) -> list[int]:
-        """The columns of `theta` for a variable, or for one entry such as "mu[k,0]"."""
-        known: list[str] = []
-        for term in self.structure.steering():
-            names = self.structure.feature_names(term)
-            start = self._features[1][term.key]
-            if name == term.key or name in names:
-                return [start + i for i, entry in enumerate(names) if name in (term.key, entry)]
-            known += dict.fromkeys([term.key, *names[:3]])
-        raise unknown("component variable", name, known)
-
-    @cached_property
-    def _allocations(self) -> Array | None:
-        terms = [
-            t
-            for t in self.structure.terms
-            if t.kind == "labels" and self.variable(t.key).group == "posterior"
-        ]
-        if not terms:
-            return None
-        term = max(terms, key=lambda t: self.variable(t.key).values.size)
-        values = self.variable(term.key).values
-        z = values.reshape(len(values), -1)
-        return np.ascontiguousarray((z if z.dtype.kind in "iu" else z.astype(np.int64)) - term.base)
-
-    @property
-    def z(self) -> Array:
-        """(S, n): the longest label variable, counted from 0."""
-        if self._allocations is None:
-            raise MissingInputError(
-                "needs allocations. Keep them when sampling (allocations=True in `sample`), and if "
-                "they are not found, give labels={'z': base}."
-            )
-        return self._allocations
-
-    @cached_property
-    def weights(self) -> Array | None:
-        term = self.structure.weights()
-        return (
-            None if term is None else term.expand(self.variable(term.key).values, self.structure.k)
-        )
-
-    @cached_property
-    def occupied(self) -> Array | None:
-        """(S, K): false for a component that is empty, and so only a draw from its prior."""
-        k, z, weights = self.structure.k, self._allocations, self.weights
-        if (given := self.options.get("occupied")) is not None:
-            if np.shape(given)[-1:] != (k,) or np.size(given) != k * len(self.theta):
-                raise InputError(
-                    f"occupied must have the shape (chain, draw, {k}), not {np.shape(given)}."
-                )
-            return np.asarray(given, bool).reshape(-1, k)
-        if z is not None and z.shape[1] >= (2 if weights is not None else 10) * k:
-            # The labels may cover only some observations, so a large weight overrules them.
-            occupied = (label_counts(z, k) > 0) | (
-                False if weights is None else weights > 10 / z.shape[1]
-            )
-        elif weights is not None and np.mean(weights < _SPARSE_WEIGHT) > 0.01:
-            # A real small component has a steady weight. An empty one's ranges over magnitudes.
-            occupied = weights >= _SPARSE_WEIGHT
-            occupied |= np.log(np.maximum(weights[~occupied], 1e-300)).std() < 0.9
-        else:
-            return None
-        return None if occupied.all() else occupied
-
-    @cached_property
-    def known_model(self) -> Model | None:
+    def known_model(self) -> Posterior | None:
         """The built-in model that `sample` recorded, or that the caller described."""
         options = self.options
-        if options.get("family") is None and "unswitch" not in self.draws.groups["posterior"].attrs:
+        if options.get("family") is None and "family" not in read_stamp(
+            self.draws.groups["posterior"].attrs
+        ):
             return None
-        from unswitch.mixtures.model import Model
+        from unswitch.mixtures.posterior import Posterior
         from unswitch.mixtures.record import restore_model
 
         if options.get("family") is not None:
-            reading = {name: options.get(name) for name in ("x", "columns", "decimal")}
-            return Model.from_input(self.data, options["family"], **reading).with_prior(
-                options.get("prior")
-            )
+            reading = {name: options.get(name) for name in ("x", "columns", "decimal", "encoding")}
+            return Posterior.of_input(self.data, options["family"], options.get("prior"), **reading)
         model = restore_model(self.draws.groups)
-        whole = model is not None and {t.key for t in self.structure.terms} >= set(
-            model.layout.parameters
-        )
+        whole = model is not None and all(map(self._action, model.layout.parameters))
         return model if whole else None
 
     @property
-    def model(self) -> Model:
+    def model(self) -> Posterior:
         if self.known_model is None:
             raise MissingInputError(
                 "needs the model. Give family=, data= and parameters=, as in family='normal', "
@@ -182,16 +98,11 @@ class Inputs:
                 and any(_FORMS.get(f, ("",))[0] == name for f in sources)
             ):
                 continue
-            if key not in self.structure.variables and key == name:
+            if key not in self.components.values and self._action(key) is None:
+                if key != name:
+                    raise unknown("variable", key, self.components.values)
                 raise InputError(f"Say which variable is the {name}: parameters={{{name!r}: ...}}.")
-            array = self.variable(key).values
-            for term in (t for t in self.structure.terms if t.key == key):
-                array = np.moveaxis(term.expand(array, self.structure.k), term.axes[0] + 1, 1)
-                array = (
-                    np.exp(array) / np.exp(array).sum(1, keepdims=True)
-                    if term.kind == "logits"
-                    else array
-                )
+            array = self._by_component(key)
             values[name] = convert(array.astype(np.float64))
             if name == "variance" and "covariance" in layout.parameters:
                 values["covariance"] = values.pop(name)[..., None] * np.eye(array.shape[-1])
@@ -201,11 +112,12 @@ class Inputs:
 
     @property
     def model_z(self) -> Array:
-        if self.z.shape[1] != self.model.n:
+        z = self.components.z
+        if z.shape[1] != self.model.n:
             raise MissingInputError(
-                f"needs allocations for all {self.model.n} observations, not {self.z.shape[1]}."
+                f"needs allocations for all {self.model.n} observations, not {z.shape[1]}."
             )
-        return self.z
+        return z
 
     @cached_property
     def data(self) -> Any:
@@ -227,7 +139,7 @@ class Inputs:
         """The classification probabilities."""
         given = self.options.get("probabilities")
         count = self.draws.chains * self.draws.draws
-        k = self.structure.k
+        k = self.components.k
         if given is None and self.known_model is None:
             raise MissingInputError(
                 "needs classification probabilities. Give probabilities= (an array, a variable's "
@@ -242,13 +154,12 @@ class Inputs:
                 lambda rows: given({n: v.values[rows] for n, v in posterior.items()}), count
             )
         elif isinstance(given, str):
-            terms = [t for t in self.structure.terms if t.key == given and t.kind == "axes"]
-            values = self.variable(given).values
-            p = Probabilities.of(
-                component_view(values, terms[0].axes if terms else (values.ndim - 2,)).swapaxes(
-                    1, 2
-                )
-            )
+            if given not in self.draws.variables:
+                raise unknown("variable", given, self.draws.variables)
+            values = self.draws.variables[given].values
+            own = (a for a in self.components.symmetry.actions if a.site == Site.of(given))
+            action = next(own, Along(Site.of(given), (values.ndim - 2,)))
+            p = Probabilities.of(action.view(values, action.sizes(values)[0]).swapaxes(1, 2))
         else:
             p = Probabilities.of(
                 np.reshape(given, (-1, *np.shape(given)[2:])) if np.ndim(given) == 4 else given

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,12 +9,16 @@ from typing import Any
 import numpy as np
 
 from unswitch import rules
-from unswitch.core.errors import Array, InputError, real_array, unknown
-from unswitch.draws.containers import Variable
+from unswitch.core.errors import Array, InputError, unknown
 from unswitch.permutations.algebra import permute
-from unswitch.permutations.assignment import canonical, common_order
-from unswitch.relabelling.inputs import Inputs, MissingInputError
+from unswitch.permutations.assignment import common_order
+from unswitch.permutations.ties import canonical
+from unswitch.relabelling.components import MissingInputError
+from unswitch.relabelling.inputs import Inputs
+from unswitch.relabelling.joint import with_labels
 from unswitch.rules.loop import Labelling, spread_rows
+from unswitch.symmetries.actions import Along
+from unswitch.symmetries.codes import sums_to_one
 
 _INFORMED_SIZE = 60  # numbers in a mixture, up to which the weight is the expected information
 _LEAST_SHARE = 1e-3  # of the complete-data information, below which J is nearly singular
@@ -36,7 +39,11 @@ def _information(inputs: Inputs, theta: Array, complete: bool) -> Callable[[Arra
     from unswitch.mixtures.information import expected_scores, least_share
 
     model = inputs.model
-    if inputs.occupied is not None or theta[0].size > _INFORMED_SIZE or theta.shape[1] > 12:
+    if (
+        inputs.components.occupied is not None
+        or theta[0].size > _INFORMED_SIZE
+        or theta.shape[1] > 12
+    ):
         return None
 
     def weigh(centre: Array) -> Array:
@@ -49,7 +56,7 @@ def _information(inputs: Inputs, theta: Array, complete: bool) -> Callable[[Arra
 
 
 def _bayes(inputs: Inputs) -> Outcome:
-    if inputs.ties is None:
+    if inputs.components.ties is None:
         return _ecr_iterative_1(inputs)
     if inputs.known_model is not None and (
         weigh := _information(inputs, inputs.model_theta, False)
@@ -57,38 +64,22 @@ def _bayes(inputs: Inputs) -> Outcome:
         return Outcome(
             rules.bayes(inputs.model_theta, weigh, margins=True), details={"weight": "information"}
         )
-    return Outcome(
-        rules.bayes(inputs.theta, occupied=inputs.occupied, margins=True),
-        details={"weight": "covariance"},
-    )
+    found = rules.bayes(inputs.components.theta, occupied=inputs.components.occupied, margins=True)
+    if inputs.components.has_labels:
+        found = with_labels(
+            found, inputs.components.theta, inputs.components.z, inputs.components.occupied
+        )
+    return Outcome(found, details={"weight": "covariance"})
 
 
 def _order(inputs: Inputs) -> Outcome:
-    by = inputs.options.get("by")
-    names = [by] if isinstance(by, str) else list(by or [])
-    columns = [column for name in names for column in inputs.columns(name)] or [0]
-    labelling = rules.order(inputs.theta, columns)
-    return Outcome(
-        labelling, [f"Every draw is sorted by {inputs.column_names(columns[0])}."], ordered=True
-    )
-
-
-def reference_features(inputs: Inputs, reference: Mapping[str, Any]) -> tuple[Array, Array]:
-    """The draws (S, K, m) and a reference (K, m), over just the variables that it gives."""
-    structure = inputs.structure
-    terms = {term.key: term for term in structure.steering()}
-    variables: dict[str, Variable] = {}
-    for name, value in reference.items():
-        if name not in terms:
-            raise unknown("component variable", name, terms)
-        variable, array = inputs.variable(name), real_array(name, value)
-        if array.shape != variable.values.shape[1:]:
-            raise InputError(
-                f"The reference for {name!r} must have the shape {variable.values.shape[1:]}."
-            )
-        variables[name] = replace(variable, values=array[None])
-    part = replace(structure, terms=[terms[name] for name in reference])
-    return part.features()[0], replace(part, variables=variables).features()[0][0]
+    components = inputs.components
+    columns = [c for name in inputs.options.get("by") or () for c in components.columns(name)] or [
+        0
+    ]
+    labelling = rules.order(components.theta, columns)
+    note = f"Every draw is sorted by {components.column_name(columns[0])}."
+    return Outcome(labelling, [note], ordered=True)
 
 
 def _best_draw(inputs: Inputs) -> tuple[int, str]:
@@ -104,58 +95,69 @@ def _best_draw(inputs: Inputs) -> tuple[int, str]:
 
 def _pivot(inputs: Inputs) -> Outcome:
     reference, notes = inputs.options.get("reference"), []
-    if reference is None:
+    given = inputs.components.against(reference) if isinstance(reference, Mapping) else None
+    if given is None:
         row, note = _best_draw(inputs)
-        theta, notes = inputs.theta, [note]
+        theta, notes = inputs.components.theta, [note]
         centre = permute(theta[[row]], canonical(theta[[row]]))[0]
-    elif isinstance(reference, Mapping) and reference:
-        theta, centre = reference_features(inputs, reference)
     else:
-        raise InputError("reference must map variables to values, as in reference={'mu': [0, 5]}.")
+        theta, centre = given
     distance = inputs.options.get("distance") or "scaled"
     labelling = rules.pivot(
-        theta, centre, distance=distance, occupied=inputs.occupied, margins=True
+        theta, centre, distance=distance, occupied=inputs.components.occupied, margins=True
     )
-    return Outcome(labelling, notes, ordered=reference is not None)
+    return Outcome(labelling, notes, ordered=given is not None)
 
 
 def _ecr(inputs: Inputs) -> Outcome:
-    z, reference, notes = inputs.z, inputs.options.get("reference"), []
+    z, reference, notes = inputs.components.z, inputs.options.get("reference"), []
+    if isinstance(reference, Mapping):  # it then gives the final order alone
+        reference = None
     if reference is None:
         row, note = _best_draw(inputs)
         _, firsts, inverse = np.unique(z[row], return_index=True, return_inverse=True)
         pivot, notes = firsts.argsort().argsort()[inverse], [note]
     else:
         pivot = reference
-    labelling = rules.ecr(z, pivot, k=inputs.structure.k, ties=inputs.ties, margins=True)
+    labelling = rules.ecr(
+        z, pivot, k=inputs.components.k, ties=inputs.components.ties, margins=True
+    )
     return Outcome(labelling, notes, ordered=reference is not None)
 
 
 def _ecr_iterative_1(inputs: Inputs) -> Outcome:
     return Outcome(
-        rules.ecr_iterative_1(inputs.z, k=inputs.structure.k, ties=inputs.ties, margins=True)
+        rules.ecr_iterative_1(
+            inputs.components.z, k=inputs.components.k, ties=inputs.components.ties, margins=True
+        )
     )
 
 
 def _ecr_iterative_2(inputs: Inputs) -> Outcome:
-    return Outcome(rules.ecr_iterative_2(inputs.z, inputs.p, ties=inputs.ties, margins=True))
+    return Outcome(
+        rules.ecr_iterative_2(
+            inputs.components.z, inputs.p, ties=inputs.components.ties, margins=True
+        )
+    )
 
 
 def _stephens(inputs: Inputs) -> Outcome:
-    return Outcome(rules.stephens(inputs.p, ties=inputs.ties, margins=True))
+    return Outcome(rules.stephens(inputs.p, ties=inputs.components.ties, margins=True))
 
 
 def _data_based(inputs: Inputs) -> Outcome:
     from unswitch.mixtures.data import as_columns
 
-    z, options = inputs.z, inputs.options
+    z, options = inputs.components.z, inputs.options
     y = (
-        as_columns(inputs.data, "data", options.get("decimal"))
+        as_columns(inputs.data, "data", options.get("decimal"), options.get("encoding"))
         .select(options.get("columns"))
         .numbers(missing=True)
     )
     y = np.where(np.isnan(y), np.nanmean(y, axis=0), y)
-    return Outcome(rules.data_based(z, y, k=inputs.structure.k, ties=inputs.ties, margins=True))
+    return Outcome(
+        rules.data_based(z, y, k=inputs.components.k, ties=inputs.components.ties, margins=True)
+    )
 
 
 def _probabilistic(inputs: Inputs) -> Outcome:
@@ -181,8 +183,10 @@ def _latent(inputs: Inputs) -> Outcome:
     model, theta = inputs.model, inputs.model_theta
     means = conditional_means(model, theta, inputs.model_z)
     weigh = _information(inputs, means, True)
-    found = rules.latent_bayes(theta, means, weigh, occupied=inputs.occupied, margins=True)
-    plain = rules.bayes(theta, weigh, occupied=inputs.occupied).permutations
+    found = rules.latent_bayes(
+        theta, means, weigh, occupied=inputs.components.occupied, margins=True
+    )
+    plain = rules.bayes(theta, weigh, occupied=inputs.components.occupied).permutations
     plain = plain[:, common_order(plain, found.permutations)]
     rows, centres = model.outward(theta), model.outward(means)
     parts = {
@@ -219,12 +223,13 @@ def _modes(inputs: Inputs) -> Outcome:
 
 
 def _point_process(inputs: Inputs) -> Outcome:
-    given: dict[str, Any] = {"weights": inputs.weights}
-    with contextlib.suppress(MissingInputError):
-        given["z"] = inputs.z
-    if inputs.options.get("occupied") is not None:
-        given["occupied"] = inputs.occupied
-    found = rules.point_process(inputs.theta, margins=True, **given)
+    components = inputs.components
+    given: dict[str, Any] = (
+        {"z": components.z} if components.has_labels else {"weights": components.weights}
+    )
+    if components.given_occupied is not None:
+        given = {"occupied": components.occupied}
+    found = rules.point_process(inputs.components.theta, margins=True, **given)
     note = (
         f"The estimated number of components is {found.components}, which "
         f"{found.component_shares.max():.0%} of the draws have. Of those, "
@@ -238,22 +243,23 @@ def _point_process(inputs: Inputs) -> Outcome:
 
 
 def _point_set(inputs: Inputs) -> Outcome:
-    found = rules.point_set_estimate(inputs.theta, occupied=inputs.occupied, margins=True)
+    found = rules.point_set_estimate(
+        inputs.components.theta, occupied=inputs.components.occupied, margins=True
+    )
     estimate = {}
-    for term in inputs.structure.steering():
-        if term.kind == "axes" and term.period is None:
-            values = found.centre[:, inputs.columns(term.key)]
+    for action, columns in inputs.components.features.columns.items():
+        if isinstance(action, Along) and action.period is None:
+            values, own = found.centre[:, columns], action.site.read(inputs.components.values)
             values = values[:, 0] if values.shape[1] == 1 else values
-            estimate[term.key] = (
-                values / values.sum() if term is inputs.structure.weights() else values
-            )
+            shares = own.ndim == 2 and not action.fixed and sums_to_one(own, 0)
+            estimate[str(action.site)] = values / values.sum() if shares else values
     return Outcome(found, details={"estimate": estimate})
 
 
 def _density(inputs: Inputs) -> Outcome:
     model = inputs.model
     found = rules.density_estimate(
-        model, inputs.model_theta, occupied=inputs.occupied, margins=True
+        model, inputs.model_theta, occupied=inputs.components.occupied, margins=True
     )
     return Outcome(found, details={"estimate": model.layout.unflatten(model.outward(found.centre))})
 
@@ -274,18 +280,31 @@ METHODS: dict[str, Callable[[Inputs], Outcome]] = {
     "point_set": _point_set,
     "density": _density,
 }
-OWNERS = {"by": ("order",), "distance": ("pivot",), "reference": ("pivot", "ecr")}
+ROTATING = "varimax"  # the one method that is for rotations
+
+_MODEL = ("family", "parameters", "prior", "data", "columns", "x")
+# The methods that use each option. The model also serves the default rule, and memberships.
+_OWNERS = {
+    "distance": ("pivot",),
+    "occupied": ("bayes", "pivot", "latent", "point_process", "point_set", "density"),
+}
 
 
 def method_name(method: str, options: Mapping[str, Any]) -> str:
-    """The name as `METHODS` spells it. Options that belong to another method are refused."""
+    """The name as `METHODS` spells it. Options that nothing would use are refused."""
     name = str(method).lower().replace("-", "_")
-    if name not in METHODS:
-        raise unknown("method", method, METHODS)
-    for option, owners in OWNERS.items():
-        if options.get(option) is not None and name not in owners:
+    if name not in METHODS and name != ROTATING:
+        raise unknown("method", method, [*METHODS, ROTATING])
+    given = [option for option, value in options.items() if value is not None]
+    for option in given:
+        if name not in _OWNERS.get(option, (name,)):
+            owners = " or ".join(map(repr, _OWNERS[option]))
+            raise InputError(f"{option}= belongs to method={owners}, and the method is {name!r}.")
+        by_data = option in ("data", "columns") and name == "data_based"
+        if option in _MODEL and "family" not in given and not by_data:
             raise InputError(
-                f"{option}= belongs to method={owners[0]!r}, and the method is {name!r}."
+                f"{option}= describes a built-in model, and is not used without family=. Give "
+                "both, or leave it out."
             )
     return name
 

@@ -1,233 +1,274 @@
-"""`relabel`: one pass from draws of any kind to relabelled draws and a verdict."""
+"""`relabel`: read the draws, find the symmetries, match, apply, and judge."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unswitch.core import threads
 from unswitch.core.errors import Array, InputError
-from unswitch.draws.containers import load
+from unswitch.discovery.find import Found, find_symmetries
+from unswitch.discovery.proof_derived import recompute
+from unswitch.draws.containers import Draws
 from unswitch.draws.convergence import LEAST_DRAWS
 from unswitch.draws.stamp import read_stamp
-from unswitch.permutations.algebra import identity, permute
-from unswitch.relabelling import methods, stated
-from unswitch.relabelling.diagnosis import confusable_pairs, diagnose, still_switching
-from unswitch.relabelling.discovery import Discovery
-from unswitch.relabelling.inputs import Inputs
-from unswitch.relabelling.methods import Outcome
+from unswitch.interop.density import Model
+from unswitch.interop.models import as_model
+from unswitch.interop.sources import as_draws
+from unswitch.relabelling import methods
+from unswitch.relabelling.aligning import Match, main_place, match_all
+from unswitch.relabelling.checking import still_switching
+from unswitch.relabelling.diagnosis import confusable_pairs, diagnose
+from unswitch.relabelling.ordering import occupancy
 from unswitch.relabelling.result import Relabelled
-from unswitch.relabelling.terms import Structure
-from unswitch.rules.allocations import label_counts
-from unswitch.rules.gaussian import Gaussian
-from unswitch.rules.loop import spread_rows
+from unswitch.symmetries.groups import Permutation, Symmetry, apply_all, as_symmetries, from_record
+from unswitch.symmetries.statement import Axes, Names
 
-_CLEAR_ORDER = 0.25  # the least gap between neighbouring means, in posterior standard deviations
+_ALWAYS = 0.99  # of the draws, for a slot to count as occupied
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Prepared:
-    """Draws with their structure, the variables that it leaves out, and the periods of angles."""
+    """Draws with their symmetries, the user's model, and the options of the rules."""
 
-    inputs: Inputs
-    omitted: list[str]
-    periods: dict[str, float]
+    draws: Draws
+    found: Found
+    model: Model | None
+    options: Mapping[str, Any]
+
+
+def _recorded(draws: Draws, shorthand: Mapping[str, Any]) -> list[Symmetry] | None:
+    """The symmetries that one of unswitch's own samplers left on its draws."""
+    record = read_stamp(draws.groups["posterior"].attrs)
+    if "symmetries" in record:
+        return [from_record(own) for own in record["symmetries"]]
+    if not record or not record["components"].keys() <= draws.variables.keys():
+        return None
+    kept = {key: base for key, base in record["labels"].items() if key in draws.variables}
+    labels = kept if shorthand["labels"] is None else shorthand["labels"]
+    return [Permutation(record["components"], **{**shorthand, "labels": labels})]
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike) and os.path.isfile(value)
 
 
 def prepare(
-    source: Any,
-    components: Any = None,
-    labels: Any = None,
+    source: object,
+    components: Axes | None = None,
+    labels: Mapping[str, int] | None = None,
     *,
-    logits: Any = None,
-    sticks: Any = None,
-    circular: Any = None,
+    symmetries: Symmetry | Sequence[Symmetry] | None = None,
+    model: object = None,
+    logits: Names | Mapping[str, int] | None = None,
+    sticks: Names | None = None,
+    circular: Names | Mapping[str, float] | None = None,
+    chains: int | None = None,
     decimal: str | None = None,
+    encoding: str | None = None,
     **options: Any,
 ) -> Prepared:
-    """Read the draws, and take or find their structure."""
-    draws = load(source, decimal)
+    """Read the draws, and take or find their symmetries."""
+    shorthand: dict[str, Any] = {"labels": labels, "logits": logits, "sticks": sticks}
+    if symmetries is not None and (components is not None or any(shorthand.values())):
+        raise InputError(
+            "components, labels, logits and sticks are short for one Permutation. With "
+            "symmetries=, give them inside it."
+        )
+    text = {"decimal": decimal, "encoding": encoding}
+    data_file = any(_is_path(options.get(name)) for name in ("data", "x"))
+    in_files = isinstance(source, str | os.PathLike | list | tuple)
+    draws = as_draws(source, chains=chains, **(text if in_files or not data_file else {}))
     if draws.draws < LEAST_DRAWS:
         raise InputError(
             f"Each chain has {draws.draws} draws, and judging them takes at least {LEAST_DRAWS}. "
             "Arrays must have the shape (chain, draw, ...)."
         )
-    record = read_stamp(draws.groups["posterior"].attrs) if components is None else {}
-    recorded = bool(record) and record["components"].keys() <= draws.variables.keys()
-    if recorded:
-        components = record["components"]
-        kept = {key: base for key, base in record["labels"].items() if key in draws.variables}
-        labels = (kept or None) if labels is None else labels
-    structure = Structure(dict(draws.variables))
-    stated.state(structure, draws.draws, components, labels, logits, sticks)
-    periods = stated.angles(structure, circular)
-    structure.terms = [replace(term, period=periods.get(term.key)) for term in structure.terms]
-    if structure.stated:
-        stated.check_terms(structure)
-    discovery = Discovery(draws, structure, periods, labels is None)
-    omitted: list[str] = []
-    if structure.stated:
-        omitted = discovery.complete(recorded=recorded)
-    else:
-        structure = discovery.discover()
-        stated.check_terms(structure)
-    return Prepared(Inputs(draws, structure, options | {"decimal": decimal}), omitted, periods)
+    stated = None if symmetries is None else as_symmetries(symmetries)
+    if components is not None:
+        stated = [Permutation(components, **shorthand)]
+    hint = Permutation(**shorthand) if any(shorthand.values()) else None
+    if hint and stated is None and model is not None:
+        raise InputError(
+            "The model shows its own labels, logits and fractions. Leave them out, or state the "
+            "components too."
+        )
+    observed = draws.groups.get("observed_data")
+    density = None if model is None else as_model(model)
+    found = find_symmetries(
+        draws.variables,
+        draws.chains,
+        stated=stated,
+        recorded=_recorded(draws, shorthand) if stated is None else None,
+        hint=hint,
+        model=density,
+        circular=circular,
+        find_labels=labels is None,
+        observed=() if observed is None else set(map(str, [*observed.dims, *observed.data_vars])),
+    )
+    by = options.get("by")
+    options |= (text if data_file else {}) | {"by": [by] if isinstance(by, str) else by}
+    return Prepared(draws, found, density, options)
 
 
-def stable_order(inputs: Inputs, perms: Array) -> tuple[Array, str]:
-    """The order of the slots, and its description. Slots that are mostly empty come last."""
-    k = perms.shape[1]
-    if inputs.ties is None:
-        sizes = permute(label_counts(inputs.z, k), perms).mean(axis=0)
-        order = np.argsort(-sizes, kind="stable")
-        return order, "Components are in order of size, the largest first."
-    rows = spread_rows(len(perms), 1000)
-    occupied = None if inputs.occupied is None else inputs.occupied[rows]
-    slots = Gaussian(inputs.theta[rows], occupied).fitted(perms[rows])
-    idle = _occupancy(inputs, perms) < 0.5
-    used = slice(None) if idle.all() else ~idle
-    ranks = np.argsort(slots.mean[used], axis=0)
-    means = np.take_along_axis(slots.mean[used], ranks, axis=0)
-    sharpness = np.sqrt(np.take_along_axis(slots.precision[used], ranks, axis=0))
-    gaps = np.diff(means, axis=0) * np.minimum(sharpness[1:], sharpness[:-1])
-    column = int(np.minimum(gaps.min(axis=0, initial=np.inf), _CLEAR_ORDER).argmax())
-    ending = ", with the mostly empty ones last." if idle.any() else "."
-    text = f"Components are in order of the mean of {inputs.column_names(column)}{ending}"
-    return np.lexsort((slots.mean[:, column], idle)), text
+def _changed(prepared: Prepared, matches: Sequence[Match]) -> tuple[dict[str, Array], list[str]]:
+    """The new values of what moves, and the variables that the model computed again."""
+    variables = prepared.draws.variables
+    values = {key: variable.values for key, variable in variables.items()}
+    rows = {key: v.rows for key, v in variables.items() if v.rows is not None}
+    elements = [match.elements for match in matches]
+    changed = apply_all(prepared.found.symmetries, elements, values, rows)
+    if prepared.model is None or not changed:
+        return changed, []
+    derived = recompute(prepared.model, variables, changed)
+    return {k: v for k, v in (changed | derived).items() if v is not values[k]}, list(derived)
 
 
-def _occupancy(inputs: Inputs, perms: Array) -> Array:
-    """The share of draws in which each slot is occupied."""
-    if inputs.ties is None or inputs.occupied is None:
-        return np.ones(perms.shape[1])
-    return np.asarray(permute(inputs.occupied, perms).mean(axis=0))
+def _confusable(match: Match) -> list[tuple[int, int]]:
+    components = match.inputs.components
+    if not isinstance(match.symmetry, Permutation) or not components.steering or components.k < 2:
+        return []
+    pairs = confusable_pairs(components.theta, components.occupied, match.elements.permutations)
+    return pairs if not components.has_labels or np.quantile(match.margins, 0.1) < 7 else []
 
 
-def _slots(inputs: Inputs, outcome: Outcome) -> tuple[Array, list[str]]:
-    """The order in which a rule's slots come out, and a remark on it."""
-    found = outcome.labelling.permutations
-    if outcome.ordered:
-        return np.arange(found.shape[1]), []
-    if (found == found[0]).all():  # nothing switches, so nothing is reordered
-        return found[0].argsort(), []
-    slots, text = stable_order(inputs, found)
-    return slots, [text]
-
-
-def finish(
-    prepared: Prepared, method: str, outcome: Outcome | None, slots: Array | None = None
-) -> Relabelled:
-    """Put the slots in order, apply the permutations, and judge the result."""
-    inputs = prepared.inputs
-    draws, structure = inputs.draws, inputs.structure
-    unmoved = identity(draws.chains * draws.draws, structure.k)
-    perms, margins = unmoved, np.full(len(unmoved), np.inf)
-    notes, details, pairs = list(draws.notes), {}, []
-    if outcome is not None:
-        labelling = outcome.labelling
-        assert labelling.margins is not None
-        slots, remarks = _slots(inputs, outcome) if slots is None else (slots, [])
-        perms, margins = labelling.permutations[:, slots], labelling.margins
-        notes += outcome.notes + remarks
-        if not labelling.converged:
-            notes.append(
-                "The rule had not settled when it stopped, so a few labels may not be its best."
-            )
-        details = _in_order(outcome.details, slots) | {"objective": labelling.objective}
-        if inputs.ties is not None:
-            pairs = confusable_pairs(inputs.theta, inputs.occupied, perms)
-    clear = np.setdiff1d(np.flatnonzero(_occupancy(inputs, perms) > 0.99), pairs)
-    model = inputs.known_model if structure.terms else None
-    inputs.release()
-    changed = {} if np.array_equal(perms, unmoved) else structure.apply(perms)
-    switching = still_switching(draws, structure, changed, perms, clear) if changed else []
+def finish(prepared: Prepared, method: str, matches: Sequence[Match]) -> Relabelled:
+    """Apply the matches, and judge the result."""
+    draws, found = prepared.draws, prepared.found
+    pairs = [_confusable(match) for match in matches]
+    clear = [
+        np.setdiff1d(
+            np.flatnonzero(occupancy(m.inputs.components, m.elements.permutations) > _ALWAYS), own
+        )
+        for m, own in zip(matches, pairs, strict=True)
+    ]
+    for match in matches:
+        match.inputs.release()
+    changed, derived = _changed(prepared, matches)
+    diagnosis = diagnose(draws, found, changed)
+    chains = [chain for chain in range(draws.chains) if chain not in diagnosis.other_modes]
+    switching = still_switching(found, changed, [m.elements for m in matches], clear, chains)
     return Relabelled(
         source=draws,
-        structure=structure,
+        found=found,
+        matches=matches,
         changed=changed,
-        permutations=draws.by_chain(perms),
-        margins=draws.by_chain(margins),
         method=method,
-        diagnosis=diagnose(draws, structure, changed, prepared.periods),
-        still_switching=prepared.omitted
-        + [
-            key
-            for key in switching
-            if not any(key in structure.members(o) for o in prepared.omitted)
-        ],
-        confusable=pairs,
-        notes=notes,
-        details=details,
-        periods=prepared.periods,
-        model=model,
+        diagnosis=diagnosis,
+        still_switching=[key for key in switching if key not in derived],
+        confusable=pairs[main_place(found.symmetries)] if pairs else [],
     )
-
-
-def _in_order(details: dict[str, Any], slots: Array) -> dict[str, Any]:
-    return {
-        name: value[slots]
-        if isinstance(value, np.ndarray)
-        else _in_order(value, slots)
-        if isinstance(value, dict)
-        else value
-        for name, value in details.items()
-    }
 
 
 @threads.reproducible
 def relabel(
-    draws: Any,
-    components: str | Sequence[str] | Mapping[str, Any] | None = None,
+    draws: object,
+    components: Axes | None = None,
     labels: Mapping[str, int] | None = None,
     method: str = "bayes",
     *,
-    logits: str | Sequence[str] | Mapping[str, int] | None = None,
-    sticks: str | Sequence[str] | None = None,
-    circular: str | Sequence[str] | Mapping[str, float] | None = None,
-    occupied: Any = None,
-    by: str | Sequence[str] | None = None,
-    reference: Any = None,
+    model: object = None,
+    symmetries: Symmetry | Sequence[Symmetry] | None = None,
+    logits: Names | Mapping[str, int] | None = None,
+    sticks: Names | None = None,
+    circular: Names | Mapping[str, float] | None = None,
+    occupied: ArrayLike | None = None,
+    by: Names | None = None,
+    reference: Mapping[str, ArrayLike] | ArrayLike | None = None,
     distance: str | None = None,
-    probabilities: Any = None,
-    family: Any = None,
+    probabilities: str | ArrayLike | Callable[[dict[str, Array]], Array] | None = None,
+    family: object = None,
     parameters: Mapping[str, str] | None = None,
-    prior: Any = None,
-    data: Any = None,
-    columns: str | Sequence[str] | None = None,
-    x: Any = None,
+    prior: object = None,
+    data: object = None,
+    columns: Names | None = None,
+    x: object = None,
+    chains: int | None = None,
     decimal: str | None = None,
+    encoding: str | None = None,
 ) -> Relabelled:
-    """Undo label switching, and say whether the chains then agree. The input is never changed.
+    """Undo a model's symmetries in MCMC draws, and say whether the chains then agree.
 
-    Args:
-        draws: A DataTree, InferenceData, Dataset, table, dict of (chain, draw, ...) arrays, or
-            paths.
-        components: Each variable's component axes, by dimension name or by position after chain and
-            draw; or a dimension's name; or patterns such as "sigma{k}". Found from the draws if
-            None.
-        labels: Each variable whose values are labels, with its base. Found from the draws if None.
-        method: The labelling rule.
-        logits: Variables of logits along their last axis, each with its 0-based reference class.
-        sticks: Variables of stick-breaking fractions, along their last axis.
-        circular: Variables that are angles, each with its period (2π unless given).
-        occupied: (chain, draw, K), false for empty components. Found from labels or weights if
-            None.
-        by: For "order", the variable or variables to sort by.
-        reference: For "pivot", a mapping of variables to values. For "ecr", 0-based allocations.
-        distance: For "pivot", "scaled" or "raw".
-        probabilities: Classification probabilities: an array (chain, draw, n, K), a variable's
-            name, or a function from a dict of m draws of each variable to (m, n, K).
-        family: The built-in family of draws made elsewhere, for rules that need the model.
-        parameters: The variable that holds each of that family's parameters. "sd", "precision" and
-            "cholesky" may stand for the variance or covariance.
-        prior: That model's prior, for "latent" and "modes".
-        data: The observations, or their name in observed_data. `columns` and `x` are as in `fit`.
-        decimal: The decimal mark of a table of draws, where that is ambiguous.
+    Labels, signs and rotations are proved from `model`, taken as stated, or else inferred from the
+    draws. The input is never changed.
+
+    Parameters
+    ----------
+    draws
+        A DataTree, InferenceData, Dataset, table, dict of (chain, draw, ...) arrays, the result of
+        NumPyro, CmdStanPy or emcee, or one or more paths.
+    components
+        Each variable's component axes, by dimension name or by position after chain and draw; or a
+        dimension's name; or patterns such as "sigma{k}". `{}` says that there is no symmetry.
+    labels
+        Each variable whose values are labels, with its base. They are found if this is None.
+    method
+        The rule for permutations: "bayes", "order", "pivot", "stephens", "ecr", "ecr_iterative_1",
+        "ecr_iterative_2", "data_based", "probabilistic", "latent", "modes", "point_process",
+        "point_set" or "density". For rotations, "varimax" takes the place of Procrustes matching.
+    model
+        A PyMC model, `numpyro_model(...)`, `stan_model(...)`, or a function from a dict of one
+        draw's variables to a log likelihood or log density.
+    symmetries
+        Values from `unswitch.symmetries`, for anything that `components` cannot say.
+    logits, sticks, circular
+        As for `unswitch.symmetries.Permutation`.
+    occupied
+        (chain, draw, K), false for empty components. By default it comes from labels or weights.
+    by
+        The variable or entry, such as "mu[k,0]", whose means give the final order. Under "order",
+        every draw is sorted by it.
+    reference
+        Values of some variables, or each observation's label from 0, that give the final order,
+        signs or rotation. Under "pivot" and "ecr", every draw is matched to it.
+    distance
+        For "pivot": "scaled" or "raw".
+    probabilities
+        Classification probabilities: an array (chain, draw, n, K), a variable's name, or a function
+        from a dict of m draws of each variable to (m, n, K).
+    family, prior
+        The built-in family and prior of draws made elsewhere, for rules that need them.
+    parameters
+        The variable that holds each of that family's parameters. "sd", "precision" and "cholesky"
+        may stand for the variance or covariance.
+    data, columns, x
+        The observations, or their name in observed_data, with `columns` and `x` as in `fit`.
+    chains
+        The number of chains, for arrays or a table that hold them one after another.
+    decimal, encoding
+        The decimal mark and the encoding (UTF-8 by default) of text files.
+
+    Returns
+    -------
+    Relabelled
+        With the new `draws`, the `verdict`, and the `symmetries` that were undone.
+
+    Raises
+    ------
+    AmbiguousError
+        If the draws alone cannot decide. The message gives the arguments that would.
+
+    References
+    ----------
+    Stephens (2000), Dealing with label switching in mixture models. JRSS B 62, 795-809.
+
+    Examples
+    --------
+    >>> import numpy as np, unswitch as us
+    >>> mu = np.random.default_rng(0).normal([5, 15], 1, (4, 500, 2))
+    >>> mu[2:] = mu[2:, :, ::-1]  # two chains have their labels the other way round
+    >>> result = us.relabel({"mu": mu})
+    >>> result.verdict, result.symmetries
+    ('resolved', [Permutation({'mu': 0})])
+    >>> result.draws["mu"].mean(axis=(0, 1)).round().tolist()
+    [5.0, 15.0]
     """
-    options = {
+    options: dict[str, Any] = {
         "occupied": occupied,
         "by": by,
         "reference": reference,
@@ -245,12 +286,15 @@ def relabel(
         draws,
         components,
         labels,
+        symmetries=symmetries,
+        model=model,
         logits=logits,
         sticks=sticks,
         circular=circular,
+        chains=chains,
         decimal=decimal,
+        encoding=encoding,
         **options,
     )
-    structure = prepared.inputs.structure
-    outcome = methods.run(method, prepared.inputs) if structure.terms and structure.k > 1 else None
-    return finish(prepared, method, outcome)
+    matches = match_all(prepared.draws, prepared.found, method, prepared.options)
+    return finish(prepared, method, matches)

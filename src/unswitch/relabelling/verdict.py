@@ -2,31 +2,44 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 import numpy as np
 
 from unswitch.core.errors import listing
+from unswitch.discovery.find import Found
 from unswitch.draws.convergence import SHORT
+from unswitch.relabelling.diagnosis import Diagnosis
+from unswitch.symmetries.groups import Permutation, Symmetry
 
-if TYPE_CHECKING:
-    from unswitch.relabelling.result import Relabelled
+_BASES = {
+    "stated": "Stated",
+    "proved": "Proved from the model",
+    "inferred": "Inferred from the draws",
+}
+_NOTHING = {
+    "stated": "It was stated that there is no symmetry.",
+    "proved": "Proved from the model: it has no symmetry.",
+    "inferred": "Inferred from the draws: nothing switches.",
+}
+_MODEL = "Give model=, and the symmetries are proved from it"
 
 
-def _agreement(result: Relabelled, subject: str) -> list[str]:
-    if result.changed:
+def _agreement(diagnosis: Diagnosis, subject: str, changed: bool) -> list[str]:
+    if changed:
         lines = [f"resolved: {subject} agree after relabelling."]
     else:
         lines = [f"unswitched: {subject} agree already, and the draws are unchanged."]
-    if max(result.diagnosis.rhats.values(), default=1) > SHORT:
+    if max(diagnosis.rhats.values(), default=1) > SHORT:
         lines.append(
             f"R-hat is above {SHORT} in places, so longer chains would give more precise estimates."
         )
     return lines
 
 
-def _disagreement(result: Relabelled, subject: str) -> list[str]:
-    diagnosis, names = result.diagnosis, result.source.chain_names
+def _disagreement(
+    diagnosis: Diagnosis, names: Sequence[str], subject: str, changed: bool
+) -> list[str]:
     strays, rest = diagnosis.chains, len(names) - len(diagnosis.chains)
     if not strays or len(names) == 1:
         strays, who = [], f"{subject} disagree"
@@ -35,56 +48,72 @@ def _disagreement(result: Relabelled, subject: str) -> list[str]:
         who = f"{listing(names[c] for c in strays)} {verb} with the other {rest}"
     else:
         who = f"{listing(names)} all disagree"
-    when = "after relabelling" if result.changed else "and no label switching was found"
+    when = "after relabelling" if changed else "and no label switching was found"
     lines = [f"unresolved: {who} on {listing(diagnosis.variables)}, {when}."]
     if strays and (means := diagnosis.log_densities):
         theirs = listing(f"{means[c]:.1f} in {names[c]}" for c in strays)
         others = f", against {np.delete(means, strays).mean():.1f} in the others" if rest else ""
         lines.append(f"The mean log density is {theirs}{others}.")
-    if set(diagnosis.variables) <= set(result.still_switching):
-        return lines
-    advice = (
-        "Labels do not explain this. A chain with a much lower log density is in a minor mode: "
-        "start it elsewhere. Otherwise run longer."
+    return lines
+
+
+def _advice(found: Found, diagnosis: Diagnosis) -> str:
+    """No symmetry changes the log density, so chains that differ in it really differ."""
+    if diagnosis.differs_in_density or found.basis == "proved":
+        return (
+            "Labels do not explain this. A chain with a much lower log density is in a minor mode: "
+            "start it elsewhere. Otherwise run longer."
+        )
+    return (
+        "The chains may be in different modes or be too short, or the model may have a symmetry "
+        f"that was not {'found' if found.basis == 'inferred' else 'stated'}. {_MODEL}. "
+        "If it has no other, run longer."
     )
-    if not result.structure.terms:
-        advice += " If this is a mixture, give its components to relabel it anyway."
-    return [*lines, advice]
 
 
-def statements(result: Relabelled) -> list[str]:
-    """The verdict, what to do about it, and what was decided."""
-    structure, diagnosis = result.structure, result.diagnosis
-    subject = "the two halves of the one chain" if result.source.chains == 1 else "the chains"
-    switching = listing(result.still_switching)
+def _described(symmetry: Symmetry) -> str:
+    where = listing((action.describe() for action in symmetry.actions), 12)
+    if symmetry.k == 1 and not isinstance(symmetry, Permutation):
+        return f"one sign in {where}"
+    return f"{symmetry.k} {symmetry.noun} in {where}"
+
+
+def opening(
+    found: Found,
+    diagnosis: Diagnosis,
+    switching: Sequence[str],
+    chain_names: Sequence[str],
+    *,
+    changed: bool,
+    method: str,
+) -> list[str]:
+    """The verdict, what to do about it, and the symmetries that it rests on."""
+    subject = "the two halves of the one chain" if len(chain_names) == 1 else "the chains"
     if diagnosis.variables:
-        lines = _disagreement(result, subject)
+        lines = _disagreement(diagnosis, chain_names, subject, changed)
+        if not set(diagnosis.variables) <= set(switching):
+            lines.append(_advice(found, diagnosis))
     elif switching:
-        lines = [f"unresolved: after relabelling, labels still switch in {switching}."]
+        when = "after relabelling, " * changed
+        lines = [f"unresolved: {when}labels still switch in {listing(switching)}."]
     else:
-        lines = _agreement(result, subject)
+        lines = _agreement(diagnosis, subject, changed)
     if switching:
+        remedy = "" if found.basis == "proved" else f" Or {_MODEL[0].lower()}{_MODEL[1:]}."
         lines.append(
-            f"Do not summarise {switching}, which still moves with the labels. Add it to the "
-            "components, or compute it again from the relabelled variables, or relabel each of "
-            "its parts on its own."
+            f"Do not summarise {listing(switching)}, which still switches. State how it moves, or "
+            f"compute it again from the relabelled variables.{remedy}"
         )
-    if structure.terms:
-        ordered = dict.fromkeys([*structure.steering(), *structure.terms])
-        terms = listing((term.describe(structure.variables[term.key]) for term in ordered), 12)
-        how = "Given" if structure.stated else "Found"
-        lines.append(f"{how} {structure.k} components in {terms}. Method: {result.method}.")
-    if result.confusable:
-        names = structure.component_names()
-        pairs = listing(f"{names[a]} and {names[b]}" for a, b in result.confusable)
-        lines.append(
-            f"These components cannot be told apart: {pairs}. Their separate summaries are too "
-            "narrow and too far apart; the data may support fewer components."
-        )
-    if result.model is not None:
-        from unswitch.mixtures.family import prior_statement
+    if not found.symmetries:
+        return [*lines, _NOTHING[found.basis]]
+    parts = "; ".join(map(_described, found.symmetries))
+    return [*lines, f"{_BASES[found.basis]}: {parts}. Method: {method}."]
 
-        lines.append(prior_statement(result.model.prior.describe()))
-    if diagnosis.skipped:
-        lines.append(f"Not judged, for NaN or infinite draws: {listing(diagnosis.skipped)}.")
-    return lines + result.notes
+
+def confusion(pairs: Sequence[tuple[int, int]], names: Sequence[str]) -> list[str]:
+    """The remark on components that cannot be told apart, if there are any."""
+    listed = listing(f"{names[a]} and {names[b]}" for a, b in pairs)
+    return [
+        f"These components cannot be told apart: {listed}. Their separate summaries are too "
+        "narrow and too far apart; the data may support fewer components."
+    ] * bool(pairs)

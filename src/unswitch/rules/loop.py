@@ -160,11 +160,11 @@ def _still_best(criterion: Criterion, last: Sweep, old: Any, new: Any) -> bool:
 
 
 def _descend(
-    criterion: Criterion, centre: Any, draws: int, step: Callable[[Any, bool], Sweep]
+    criterion: Criterion, centre: Any, draws: int, step: Callable[[Any, bool], Sweep], sweeps: int
 ) -> Labelling:
     """Alternate until the permutations repeat or the objective stops falling."""
     best, constant = None, 0.0
-    for _ in range(_MAX_SWEEPS):
+    for _ in range(sweeps):
         done = step(centre, best is None)
         constant += done.constant
         repeats = best is not None and np.array_equal(done.perms, best.permutations)
@@ -179,7 +179,9 @@ def _descend(
     return replace(best, converged=False)
 
 
-def recentre(criterion: Criterion, *, starts: int = STARTS, margins: bool = False) -> Labelling:
+def recentre(
+    criterion: Criterion, *, starts: int = STARTS, margins: bool = False, sweeps: int = _MAX_SWEEPS
+) -> Labelling:
     """Descend from several starts on a subsample, then from the best of them on every draw."""
     rows = spread_rows(criterion.draws, criterion.searched)
     block = criterion.load(rows)
@@ -204,7 +206,7 @@ def recentre(criterion: Criterion, *, starts: int = STARTS, margins: bool = Fals
 
     best, reached = None, 0
     for centre in criterion.starts(rows, whole_number("starts", starts)):
-        found = _descend(criterion, centre, len(rows), on_subsample)
+        found = _descend(criterion, centre, len(rows), on_subsample, sweeps)
         if best is None or found.objective < best.objective - 1e-6 * len(rows):
             best, reached = found, 0
         reached += found.objective <= best.objective + 1e-6 * len(rows)
@@ -212,5 +214,5 @@ def recentre(criterion: Criterion, *, starts: int = STARTS, margins: bool = Fals
             break
     assert best is not None
     shortcut &= criterion.drift(best.centre, best.centre) == 0
-    found = _descend(criterion, best.centre, criterion.draws, on_all)
+    found = _descend(criterion, best.centre, criterion.draws, on_all, sweeps)
     return found if margins else replace(found, margins=None)

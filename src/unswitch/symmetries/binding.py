@@ -70,12 +70,19 @@ def _axes(statement: Statement, variables: Variables, whole: bool) -> dict[Site,
         if len(shapes) > 1:
             raise InputError(f"{listing(column)} trade places in blocks, but differ in shape.")
         axes[site] = (0,)
-    shared = {dims_of(site, variables)[axis] for site, own in axes.items() for axis in own}
-    for key, variable in variables.items():  # other groups follow by the dimension's name
-        named = tuple(axis for axis, dim in enumerate(variable.dims) if dim in shared)
-        if variable.group != "posterior" and named:
-            axes.setdefault(Site.of(key), named)
     return axes
+
+
+def sharing_dims(
+    axes: Mapping[Site, tuple[int, ...]], variables: Variables, others: Variables
+) -> dict[Site, tuple[int, ...]]:
+    """Those of the `others` that have a dimension of the component `axes`, with their own axes."""
+    shared = {dims_of(site, variables)[axis] for site, own in axes.items() for axis in own}
+    found = {
+        Site.of(key): tuple(axis for axis, dim in enumerate(variable.dims) if dim in shared)
+        for key, variable in others.items()
+    }
+    return {site: own for site, own in found.items() if own}
 
 
 def _coded(statement: Statement, variables: Variables) -> list[Coded]:
@@ -96,10 +103,15 @@ def _actions(statement: Statement, variables: Variables, whole: bool) -> list[Ac
     unsigned = by_site(statement.unsigned, variables)
     for action in _coded(statement, variables):
         last = 0 if action.site.stacked else len(dims_of(action.site, variables)) - 1
-        *others, axis = axes.pop(action.site, (last,))
+        *rows, axis = axes.pop(action.site, (last,))
         actions.append(replace(action, axis=None if axis < 0 else axis))
-        if others:
-            axes[action.site] = tuple(others)
+        if rows:
+            axes[action.site] = tuple(rows)
+    others = {key: v for key, v in variables.items() if v.group != "posterior"}
+    coded, plain = {a.site for a in actions}, {s: a for s, a in axes.items() if s not in fixed}
+    for site, own in sharing_dims(plain, variables, others).items():
+        if site not in coded:
+            axes.setdefault(site, own)
     for site, own in axes.items():
         parts = (site, Site.of(site.entries[0]))
         period = next((periods[part] for part in parts if part in periods), None)

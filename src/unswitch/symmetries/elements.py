@@ -75,6 +75,15 @@ class Elements:
             signs = later.signs * (np.ones_like(order) if signs is None else signs)
         return Elements(np.take_along_axis(self.permutations, order, axis=1), signs)
 
+    def orbits(self) -> Array:
+        """(K): a number for each position, shared by those that some elements exchange."""
+        linked = np.eye(self.k, dtype=bool)
+        linked[np.arange(self.k), self.permutations] = True
+        orbits, linked = np.arange(self.k), linked | linked.T
+        while (orbits > (least := np.where(linked, orbits, self.k).min(axis=1))).any():
+            orbits = least
+        return orbits
+
     def codes(self) -> Array:
         """(S, K): what each slot took, as its component, plus K if its sign changed."""
         flipped = 0 if self.signs is None else self.k * (self.signs < 0)

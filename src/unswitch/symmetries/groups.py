@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from unswitch.core.errors import Array, InputError
+from unswitch.core.errors import Array, InputError, listing, unknown
 from unswitch.draws.containers import Variable
 from unswitch.permutations.algebra import shuffles
 from unswitch.symmetries.actions import Action
@@ -170,6 +171,8 @@ class Sign(Symmetry):
     variables
         The variables or entries that change sign. Or each variable's axes, as for `Permutation`,
         if each position along them has a sign of its own.
+    fixed
+        For a variable with axes, the positions from 0 that keep their signs.
 
     Examples
     --------
@@ -180,8 +183,10 @@ class Sign(Symmetry):
     noun = "signs"
     flips = True
 
-    def __init__(self, variables: Axes) -> None:
-        self._set(Statement.read(variables))
+    def __init__(
+        self, variables: Axes, *, fixed: Mapping[str, int | Sequence[int]] | None = None
+    ) -> None:
+        self._set(Statement.read(variables, fixed=fixed))
 
 
 class SignedPermutation(Symmetry):
@@ -272,3 +277,40 @@ def apply_all(
         if own.moved().any():
             moved |= symmetry.apply({**values, **moved}, own, rows)
     return moved
+
+
+GROUPS: dict[str, type[Symmetry]] = {
+    group.__name__: group for group in (Permutation, Sign, SignedPermutation, Rotation)
+}
+
+
+def as_record(symmetry: Symmetry) -> dict[str, Any]:
+    """A symmetry as plain data, for JSON."""
+    return {"kind": type(symmetry).__name__, **symmetry.statement.arguments()}
+
+
+def from_record(record: Mapping[str, Any]) -> Symmetry:
+    """The symmetry that `as_record` gave."""
+    arguments = dict(record)
+    if (kind := arguments.pop("kind", None)) not in GROUPS:
+        raise unknown("kind of symmetry", kind, GROUPS)
+    create: Any = GROUPS[kind]
+    try:
+        return create(arguments.pop("components", None), **arguments)
+    except TypeError:
+        raise InputError(f"A {kind} does not take all of {listing(arguments)}.") from None
+
+
+def from_text(text: str) -> Symmetry:
+    """The symmetry that `repr` gave. Only names and literal values are read, and nothing is run."""
+    try:
+        call = ast.parse(text.strip(), mode="eval").body
+        if not isinstance(call, ast.Call) or len(call.args) > 2:
+            raise ValueError
+        record = dict(zip(("components", "labels"), map(ast.literal_eval, call.args), strict=False))
+        record |= {str(named.arg): ast.literal_eval(named.value) for named in call.keywords}
+    except (SyntaxError, ValueError, TypeError):
+        raise InputError(
+            f"Cannot read the symmetry {text!r}. Write it as in Python: Sign(['a', 'b'])."
+        ) from None
+    return from_record({"kind": ast.unparse(call.func).rpartition(".")[2], **record})

@@ -1,0 +1,89 @@
+"""A first matching of a sample of the draws, against which variables are tested."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from unswitch.core.errors import Array
+from unswitch.discovery.matching import dithered, invariant, match_orthogonal, scaled
+from unswitch.discovery.profiles import sharpest
+from unswitch.discovery.readings import is_whole
+from unswitch.discovery.sample import thinned
+from unswitch.permutations.algebra import identity, invert
+from unswitch.permutations.assignment import assign, common_order
+from unswitch.rules.gaussian import Gaussian
+from unswitch.rules.loop import recentre
+from unswitch.symmetries.actions import Action, Labels, real_view
+from unswitch.symmetries.elements import Elements
+from unswitch.symmetries.groups import Permutation, Symmetry
+from unswitch.symmetries.sites import Values
+
+_COORDINATES = 48  # of each variable
+_STARTS, _SWEEPS, _SEARCHED = 4, 4, 128  # a short search, which true components do not outlast
+_CAUTION = 3.0  # twice the log odds that a slot needs to leave its chain's usual component
+_OWN_SHARE = 0.2  # of a draw's distance from its window's mean, kept when windows are matched
+
+
+def pilot_view(action: Action, values: Values, k: int) -> Array:
+    """(S, K, m): an action's sharpest coordinates, with positive ones on the log scale."""
+    own = action.site.read(values)
+    view = real_view(action, thinned(own) if isinstance(action, Labels) else own, k)
+    if view.shape[2] > _COORDINATES:
+        view = view[:, :, sharpest(view)[0][:_COORDINATES]]
+    if is_whole(view):
+        return dithered(view)
+    return np.log(view, dtype=np.float64) if view.min() > 0 else view.astype(np.float64)
+
+
+def _smoothed(theta: Array, chains: int, window: int) -> Array:
+    """Each draw moved most of the way to its window's mean. A `window` of 0 is a whole chain."""
+    by_chain = theta.reshape(chains, -1, *theta.shape[1:])
+    if window != 1:
+        starts = np.arange(0, by_chain.shape[1], window or by_chain.shape[1])
+        sizes = np.diff(starts, append=by_chain.shape[1])
+        means = np.add.reduceat(by_chain, starts, axis=1) / sizes[:, None, None]
+        by_chain = _OWN_SHARE * by_chain + (1 - _OWN_SHARE) * means.repeat(sizes, axis=1)
+    return by_chain.reshape(theta.shape)
+
+
+def _cautious(theta: Array, chains: int) -> Array:
+    criterion = Gaussian(theta)
+    criterion.searched = min(criterion.searched, _SEARCHED)
+    found = recentre(criterion, starts=_STARTS, sweeps=_SWEEPS)
+    costs = criterion.costs(criterion.load(slice(None)), found.centre)
+    k = theta.shape[1]
+    for own, perms in zip(
+        np.split(costs, chains), np.split(found.permutations, chains), strict=True
+    ):
+        own[:, np.arange(k), common_order(identity(len(perms), k), perms)] -= _CAUTION
+    return assign(costs)
+
+
+def as_usual(elements: Elements) -> Elements:
+    """The same matching, in the order and signs that leave the most draws as they are."""
+    if elements.rotations is not None:
+        return elements.then(elements[:1].inverse())
+    usual = common_order(identity(len(elements), elements.k), elements.permutations)
+    elements = elements.then(Elements(invert(usual)[None]))
+    if elements.signs is None:
+        return elements
+    return elements.then(Elements.of_signs(np.where(elements.signs.sum(axis=0) < 0, -1, 1)[None]))
+
+
+def pilot(
+    symmetry: Symmetry,
+    values: Values,
+    chains: int,
+    window: int = 1,
+    pending: Sequence[Symmetry] = (),
+) -> Elements:
+    """Elements that bring the draws together, and move a draw only for a clear gain."""
+    if isinstance(symmetry, Permutation):
+        own = [a for a in symmetry.actions if values.keys() >= set(a.site.variables)]
+        views = [invariant(pilot_view(a, values, symmetry.k), a, pending) for a in own]
+        theta = np.concatenate(views, axis=2)
+        return as_usual(Elements(_cautious(_smoothed(theta, chains, window), chains)))
+    theta, columns = scaled(symmetry, values, pending)
+    return as_usual(match_orthogonal(symmetry, _smoothed(theta, chains, window), columns)[0])

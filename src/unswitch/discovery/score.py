@@ -1,0 +1,116 @@
+"""The one score on which accounts of the draws compete: the length of their description.
+
+Each number is described on its own, by a Laplace distribution (on the log scale if it is positive),
+or by its frequencies if it takes a few whole values. An account shortens that description by
+bringing the draws together, and pays for naming the element that it applied to each draw. Sorting
+entries that merely overlap gains less than it costs. All lengths are in nats.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from unswitch.core.errors import Array
+from unswitch.discovery.readings import is_whole
+from unswitch.symmetries.actions import as_real
+from unswitch.symmetries.elements import Elements
+from unswitch.symmetries.groups import Symmetry
+
+FALSE_ALARMS = 1e-3  # the rate at which chance may pass for a finding, in each decision
+CONVINCING = -math.log(FALSE_ALARMS)
+
+_FEW_VALUES = 64  # whole numbers in a range up to this are described by their frequencies
+_FINEST = 1e-6  # of a variable's spread: a constant entry is described to this precision
+_BATCHES = 16
+
+
+@dataclass(frozen=True)
+class Code:
+    """How one variable's numbers are described. It is chosen once, whatever is done to them."""
+
+    logarithmic: bool = False
+    resolution: float = 0.0
+    lowest: int = 0
+    levels: int = 0  # the number of whole values, if frequencies are used
+
+    @classmethod
+    def of(cls, values: Array) -> Code:
+        if is_whole(values):
+            low, high = int(values.min()), int(values.max())
+            if high - low < _FEW_VALUES:  # with room for a label that never occurs
+                return cls(lowest=low - 1, levels=high - low + 3)
+            return cls(resolution=0.25)
+        code = cls(values.dtype.kind == "f" and bool(values.min() > 0))
+        return cls(code.logarithmic, _FINEST * float(np.ptp(code.columns(values[:64]))) + 1e-300)
+
+    def columns(self, values: Array) -> Array:
+        """(S, m): the numbers on the scale on which they are described."""
+        flat = as_real(values.reshape(len(values), -1)).astype(np.float64)
+        return np.log(np.maximum(flat, 1e-300)) if self.logarithmic else flat
+
+    def lengths(self, values: Array) -> Array:
+        """(m): the length for each number of a draw."""
+        columns = self.columns(values)
+        if self.levels:
+            cells = (columns - self.lowest).clip(0, self.levels - 1).astype(np.intp)
+            cells += self.levels * np.arange(cells.shape[1])
+            counts = np.bincount(cells.ravel(), minlength=self.levels * cells.shape[1])
+            shares = counts.reshape(-1, self.levels) / len(cells)
+            return np.asarray(-np.sum(shares * np.log(shares + 1e-300), axis=1))
+        mean = columns.mean(axis=0)
+        spread = np.abs(columns - mean).mean(axis=0)
+        return np.asarray(np.log(spread + self.resolution) + self.logarithmic * mean)
+
+    def length(self, values: Array) -> float:
+        """The length for all draws."""
+        return len(values) * float(self.lengths(values).sum())
+
+
+def autocorrelation_time(columns: Array) -> float:
+    """The number of draws (S, m) that are worth one independent draw, by batch means."""
+    batches = min(_BATCHES, len(columns) // 2)
+    size = len(columns) // batches
+    variance = columns.var(axis=0)
+    means = columns[: batches * size].reshape(batches, size, -1).mean(axis=1)
+    ratios = means.var(axis=0)[variance > 0] / variance[variance > 0]
+    return max(size * float(ratios.mean()), 1.0) if len(ratios) else 1.0
+
+
+def chance(estimates: float, time: float) -> float:
+    """The gain that fitting this many numbers reaches by chance, at the rate of false alarms."""
+    return time * (CONVINCING / 2 + math.sqrt(2 * CONVINCING * estimates))
+
+
+def _entropy(counts: Array) -> float:
+    counts = counts[counts > 0]
+    return float(-counts @ np.log(counts / counts.sum()))
+
+
+def turns(rotations: Array) -> Array:
+    """(S): how far each rotation lies from their median, as a typical angle in radians."""
+    offsets = rotations - np.median(rotations[:: max(len(rotations) // 64, 1)], axis=0)
+    return np.asarray(np.sqrt(np.mean(offsets**2, axis=(1, 2)) * rotations.shape[1]))
+
+
+def naming(symmetry: Symmetry, elements: Elements, precision: float = 1.0) -> float:
+    """The length of the list of elements. `precision` is that of a rotation's angles.
+
+    The shortest of three ways is taken: any element as likely as another; each distinct element
+    named once, and then by its frequency; or each slot by the frequencies of what it takes.
+    """
+    if elements.rotations is not None:
+        angles = symmetry.k * (symmetry.k - 1) / 2
+        return float(np.sum((angles + 1) * np.log(1 + 2 * turns(elements.rotations) / precision)))
+    codes = elements.codes()
+    keys = codes @ np.cos(np.arange(1.0, symmetry.k + 1) ** 2)  # one number for each element
+    counts = np.unique(keys, return_counts=True)[1]
+    cells = np.bincount((codes + 2 * symmetry.k * np.arange(symmetry.k)).ravel())
+    by_slot = _entropy(cells) - codes.size * math.log(symmetry.k)
+    return min(
+        len(codes) * symmetry.log_order,
+        _entropy(counts) + len(counts) * symmetry.log_order,
+        by_slot + np.count_nonzero(cells) * math.log(2 * symmetry.k),
+    )

@@ -1,0 +1,159 @@
+"""A quick look at one candidate axis: is there any sign that its entries trade places?
+
+The screen only proposes, and the score decides. It looks for three things.
+
+Within a chain: sort each draw's entries. Entries that merely overlap pass each other closely, so in
+the draws with an unusual order, small gaps between neighbours are the commonest. Components that
+trade places keep their distance in whichever order they come, and leave a hole at zero.
+
+Rare draws: a few lie far from their chain's usual values in two entries or more, and look usual
+once sorted.
+
+Between chains: their means disagree, and agree once sorted.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from unswitch.core.errors import Array
+from unswitch.discovery.profiles import Profiles, profiles
+from unswitch.discovery.score import CONVINCING
+from unswitch.rules.loop import spread_rows
+
+_WINDOW = 12  # draws, whose mean shows a hole between components that overlap and switch seldom
+_CUTS = 12  # of each profile, those with the steadiest gaps
+_BOUNDS = np.array([[0.0, 1.0], [0.02, 0.9], [0.1, 0.75], [0.25, 0.75]])  # quantiles of the gaps
+_FAR, _NEAR = 4.0, 3.5  # standard deviations from an entry's median, and from a sorted value's
+_SELDOM = 0.05  # of the draws, below which a sample might miss the unusual ones
+_RARE = 16  # draws with an unusual order that are remembered
+_ALIKE = 0.7  # standard deviations, within which two chains have the same value
+_APART = 3.0  # times as far as when sorted, at which two chains' means differ in order
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """A sign of switching, seen in some `chains`, best in one `coordinate` of the view."""
+
+    strength: float
+    chains: Array
+    coordinate: int = 0
+    window: int = 1  # the draws that must be averaged to see it; 0 for a whole chain
+    share: float = 0.0  # of the draws, those with an unusual order across a significant hole
+    rare: Array = field(default_factory=lambda: np.zeros((0, 2), np.int64))
+
+
+def _agreeing(ordered: Array) -> Array:
+    """The largest set of chains in which most sorted values (F, chain, draw, K) agree."""
+    chains = ordered.shape[1]
+    few = np.sort(ordered[:, :, spread_rows(ordered.shape[2], 31)], axis=2)
+    low, middle, high = (few[:, :, q * few.shape[2] // 6].swapaxes(0, 1) for q in (1, 3, 5))
+    middle, spread = middle.reshape(chains, -1), (high - low).reshape(chains, -1) / 2
+    apart = np.abs(middle[:32, None] - middle) > _ALIKE * (spread[:32, None] + spread)
+    close = apart.mean(axis=2) < 0.5
+    return np.flatnonzero(close[close.sum(axis=1).argmax()])
+
+
+def _hole(gaps: Array, unusual: Array) -> Array:
+    """The evidence of a hole in each row of gaps (m, chain, draw).
+
+    If small gaps were the commonest, the unusual draws would be at least as dense below a quantile
+    of all gaps as between it and a higher one. The evidence is the binomial log likelihood ratio.
+    """
+    centred = gaps - gaps.mean(axis=2, keepdims=True)
+    lagged = np.sum(centred[..., 1:] * centred[..., :-1], axis=(1, 2))
+    correlation = np.clip(lagged / (np.sum(centred**2, axis=(1, 2)) + 1e-300), 0, 0.99)
+    flat, unusual = gaps.reshape(len(gaps), 1, -1), unusual.reshape(len(gaps), 1, -1)
+    ordered = np.sort(flat[:, 0], axis=1)
+    low, high = (ordered[:, (q * (flat.shape[2] - 1)).astype(int)] for q in _BOUNDS.T)
+    inside = np.count_nonzero(unusual & (flat < low[..., None]), axis=2)
+    total = np.count_nonzero(unusual & (flat <= high[..., None]), axis=2)
+    expected = np.clip(low / (high + 1e-300), 1e-9, 0.99)
+    seen = np.clip(inside / np.maximum(total, 1), 1e-12, expected)
+    each = seen * np.log(seen / expected) + (1 - seen) * np.log((1 - seen) / (1 - expected))
+    return np.asarray((total * each).max(axis=1) * (1 - correlation) / (1 + correlation))
+
+
+def _distances(values: Array, steps: Array) -> Array:
+    """Values (F, chain, draw, K) as robust standard deviations from their chain's median."""
+    few = np.sort(values[:, :, spread_rows(values.shape[2], 63)], axis=2)
+    low, middle, high = (few[:, :, [q * few.shape[2] // 4]] for q in (1, 2, 3))
+    return np.asarray(
+        np.abs(values - middle)
+        / ((high - low).mean(axis=1, keepdims=True) / 1.35 + steps / 2 + 1e-300)
+    )
+
+
+def _jumps(found: Profiles, ordered: Array, chains: Array) -> Finding | None:
+    steps = found.steps[:, None, None, None]
+    distances = _distances(found.values[:, chains], steps)
+    far = np.count_nonzero(distances > _FAR, axis=3)
+    if not (far > 1).any():
+        return None
+    jumps = (far > 1) & (_distances(ordered[:, chains], steps).max(axis=3) < _NEAR)
+    counts = np.count_nonzero(jumps, axis=(1, 2))
+    passed = 2 * counts > np.count_nonzero(far > 1, axis=(1, 2))
+    if not passed.any():
+        return None
+    best = int((passed * counts).argmax())
+    chain, draw = np.argwhere(jumps[best])[spread_rows(counts[best], _RARE)].T
+    strength = float(np.median(distances[best][jumps[best]].max(axis=1))) / math.sqrt(2)
+    rare = np.column_stack([chains[chain], found.kept[draw]])
+    return Finding(strength, chains, found.coordinate(best), rare=rare)
+
+
+def _within(found: Profiles, ordered: Array, chains: Array, window: int) -> Finding | None:
+    values, ordered, steps = found.values[:, chains], ordered[:, chains], found.steps
+    count, k = len(values), values.shape[3]
+    if window > 1:
+        whole = values.shape[2] // window * window
+        values = values[:, :, :whole].reshape(count, len(chains), -1, window, k).mean(axis=3)
+        ordered = np.sort(values, axis=3)
+    gaps = np.maximum(np.diff(ordered, axis=3) - steps[:, None, None, None], 0)
+    steadiness = gaps.mean(axis=(1, 2)) / (gaps.std(axis=(1, 2)) + steps[:, None] / 3 + 1e-300)
+    cuts = np.argsort(-steadiness, axis=None, kind="stable")[: _CUTS + count]
+    profile, cut = np.unravel_index(cuts, steadiness.shape)
+    below = values[profile] <= ordered[profile, :, :, cut][..., None]
+    usual = np.argsort(np.argsort(-below.sum(axis=2), axis=2), axis=2) <= cut[:, None, None]
+    unusual = (below != usual[:, :, None]).any(axis=3)
+    passed = _hole(gaps[profile, :, :, cut], unusual) > CONVINCING + math.log(count * (k - 1))
+    if not passed.any():
+        return None
+    best = int(passed.argmax())
+    strength = float(steadiness[profile[best], cut[best]]) / math.sqrt(window)
+    share = float(unusual[passed].mean(axis=(1, 2)).max())
+    return Finding(strength, chains, found.coordinate(profile[best]), window, share)
+
+
+def _between(found: Profiles, chains: Array) -> Finding | None:
+    values = found.values[:, chains[:32]]
+    means, spreads = values.mean(axis=2), values.var(axis=2).mean(axis=(1, 2))
+    spreads += found.steps**2 / 12 + 1e-300
+    ordered = np.sort(means, axis=2)
+    raw, left = (np.mean((m[:, :, None] - m[:, None]) ** 2, axis=3) for m in (means, ordered))
+    noise = 2 * spreads[:, None, None] / values.shape[2]
+    swapped = (raw > _APART**2 * (left + noise)) & (left < _ALIKE**2 * spreads[:, None, None])
+    if not swapped.any():
+        return None
+    sharpness = np.where(swapped, raw, 0).max(axis=(1, 2)) / spreads
+    best = int(sharpness[: len(found.coordinates)].argmax())
+    return Finding(math.sqrt(sharpness.max() / 2), chains, int(found.coordinates[best]), 0)
+
+
+def screen(view: Array, chains: int) -> Finding | None:
+    """The clearest sign that the components of a view (S, K, d) trade places.
+
+    A finding's `rare` holds the (chain, draw) of some draws with an unusual order.
+    """
+    found = profiles(view, chains)
+    ordered = np.sort(found.values, axis=3)
+    agreeing = _agreeing(ordered)
+    within = _within(found, ordered, agreeing, 1)
+    if (within is None or within.share < _SELDOM) and (jumps := _jumps(found, ordered, agreeing)):
+        return replace(within, rare=jumps.rare) if within else jumps
+    if within is None and len(found.kept) >= 8 * _WINDOW:
+        within = _within(found, ordered, agreeing, _WINDOW)
+    return within or _between(found, agreeing)

@@ -1,0 +1,118 @@
+"""Seeds: single actions that show signs of switching on their own, and may start an account."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from unswitch.core.errors import Array
+from unswitch.discovery.readings import is_whole
+from unswitch.discovery.sample import thinned
+from unswitch.discovery.screen import Finding, screen
+from unswitch.rules.loop import spread_rows
+from unswitch.symmetries.actions import Action, Along, Labels, as_real, real_view
+from unswitch.symmetries.codes import Shares
+from unswitch.symmetries.groups import Permutation, Rotation, Sign, SignedPermutation, Symmetry
+from unswitch.symmetries.sites import Site, Values
+
+_MOST_LABELS = 500
+_INDICATORS = 4096  # of a variable of labels, in each draw
+_MOST_FACTORS = 64
+_STEADIER = 0.3  # the share of the variance left in sizes or lengths, if signs or angles vary
+
+
+@dataclass(frozen=True, eq=False)
+class Seed:
+    """A symmetry with one action, and the sign of it."""
+
+    symmetry: Symmetry
+    finding: Finding
+
+    @property
+    def action(self) -> Action:
+        return self.symmetry.actions[0]
+
+
+def _unsteadiness(steady: Array, varying: Array) -> float:
+    """How much a summary (S, a, m) varies, over how much what it summarises does.
+
+    This is the lower quartile over the m columns. Fourth moments let a few draws count.
+    """
+    ours, theirs = (
+        np.square((v - v.mean(axis=0)) ** 2).mean(axis=(0, 1)) for v in (steady, varying)
+    )
+    ratios = np.sort(np.sqrt(ours[theirs > 0] / theirs[theirs > 0]))
+    return float(ratios[len(ratios) // 4]) if len(ratios) else 1.0
+
+
+def component_axes(site: Site, values: Array) -> Iterator[Along]:
+    """Each axis of a site, and each diagonal of two equal axes."""
+    shape = values.shape[1:2] if site.stacked else values.shape[1:]
+    axes = [axis for axis, length in enumerate(shape) if length > 1]
+    pairs = [(a, b) for a, b in itertools.combinations(axes, 2) if shape[a] == shape[b]]
+    return (Along(site, own) for own in [*zip(axes), *pairs])
+
+
+def candidates(site: Site, values: Array) -> Iterator[Symmetry]:
+    """The symmetries that one site could show on its own."""
+    few = np.nan_to_num(values[spread_rows(len(values), 256)], posinf=0, neginf=0)
+    real = as_real(few.reshape(len(few), -1))
+    low, high, whole = real.min(), real.max(), is_whole(few)
+    for action in component_axes(site, values):
+        k = action.sizes(few)[0]
+        yield Permutation.of([action], k)
+        if low < 0 < high and len(action.axes) == 1 and k <= _MOST_FACTORS:
+            view = real_view(action, thinned(few, action.axes), k).astype(np.float64)
+            if _unsteadiness(np.sort(np.abs(view), axis=1), np.sort(view, axis=1)) < _STEADIER:
+                yield SignedPermutation.of([action], k)
+            lengths = np.linalg.norm(view, axis=1, keepdims=True)
+            if view.shape[2] >= k and not whole and _unsteadiness(lengths, view) < _STEADIER:
+                yield Rotation.of([action], k)
+    if site.stacked:
+        return
+    if low < 0 < high or values.min() < 0 < values.max():
+        yield Sign.of([Along(site, ())], 1)
+    if whole and values.ndim > 1 and values.dtype.kind != "c" and np.isfinite(values.max()):
+        low, high = int(values.min()), int(values.max())
+        if (
+            low in (0, 1)
+            and low < high < _MOST_LABELS
+            and 2 * values[0].size > 3 * (high - low + 1)
+        ):  # unlike ranks
+            yield Permutation.of([Labels(site, low)], high - low + 1)
+    elif 0 <= low < 0.5 < high <= 1 and values.ndim == 1:
+        yield Permutation.of([Shares(site, None)], 2)
+
+
+def shows(symmetry: Symmetry, values: Values) -> bool:
+    """Whether a symmetry with one action is still a candidate on these values."""
+    site = symmetry.actions[0].site
+    return symmetry in candidates(site, site.read(values))
+
+
+def seed_view(symmetry: Symmetry, values: Values) -> Array:
+    """The one action's components, which under a change of signs are joined by their negatives."""
+    action = symmetry.actions[0]
+    own = action.site.read(values)
+    if isinstance(action, Labels):
+        own = own.reshape(len(own), -1)
+        own = own[:, spread_rows(own.shape[1], int(np.clip(_INDICATORS // symmetry.k, 16, 256)))]
+    elif isinstance(action, Along) and symmetry.flips:
+        own = thinned(own, action.axes)
+    view = real_view(action, own, symmetry.k)
+    return np.concatenate([view, -1.0 * view], axis=1) if symmetry.flips else view
+
+
+def seeds(sites: Iterable[Site], values: Values, chains: int) -> list[Seed]:
+    """The candidates that show a sign of switching, the clearest first."""
+    found = []
+    for site in sites:
+        for symmetry in candidates(site, site.read(values)):
+            if isinstance(symmetry, Rotation):  # steady lengths are its sign
+                found.append(Seed(symmetry, Finding(0.0, np.arange(chains))))
+            elif finding := screen(seed_view(symmetry, values), chains):
+                found.append(Seed(symmetry, finding))
+    return sorted(found, key=lambda seed: -seed.finding.strength)

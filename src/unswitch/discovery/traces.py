@@ -1,0 +1,81 @@
+"""Whether numbers still bear a trace of the element that was applied to each draw.
+
+Rightly aligned numbers bear none, and neither do numbers that the symmetry leaves alone.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from unswitch.core.errors import Array
+from unswitch.rules.loop import spread_rows
+from unswitch.symmetries.actions import as_real
+from unswitch.symmetries.elements import Elements
+
+PLAIN_SHIFT = 1.0  # in standard deviations: a smaller trace can come from doubtful matches alone
+SETTLED = 0.5  # the trace that a right reading leaves at most, where components are apart
+
+_SETS = 32
+_LEAST_SET = 3
+_SIGNIFICANT = 5.5  # standard errors, among some thousands of comparisons
+_SMALL_SET = 50
+
+
+def tamed(values: Array) -> Array:
+    """(S, m): the numbers with their tails drawn in, mean zero and variance one, or else zero."""
+    flat = as_real(values.reshape(len(values), -1)).astype(np.float64)
+    np.log(flat, out=flat, where=flat.min(axis=0) > 0)
+    few = np.sort(flat[spread_rows(len(flat), 63)], axis=0)
+    flat -= few[len(few) // 2]
+    size = np.abs(flat)
+    flat /= size + 2 * size.mean(axis=0) + 1e-300
+    flat -= flat.mean(axis=0)
+    return np.asarray(
+        flat / np.maximum(np.sqrt(np.einsum("sm,sm->m", flat, flat) / len(flat)), 1e-9)
+    )
+
+
+class Moves:
+    """The sets of draws in which a slot took a given component, or was turned a given way."""
+
+    def __init__(self, elements: Elements, slots: Array | None = None) -> None:
+        if elements.rotations is not None:
+            entries = elements.rotations.reshape(len(elements), -1)[:, :_SETS]
+            sets = entries > entries.mean(axis=0)
+        else:
+            codes = elements.codes() if slots is None else elements.codes()[:, slots]
+            cells = codes + 2 * elements.k * np.arange(codes.shape[1])
+            counts = np.bincount(cells.ravel(), minlength=1)
+            best = np.argsort(-np.minimum(counts, len(codes) - counts), kind="stable")[:_SETS]
+            best = best[counts[best] > 0]
+            sets = cells[:, best // (2 * elements.k)] == best
+        sets = sets ^ (sets.mean(axis=0) > 0.5)
+        self.sets = sets[:, sets.sum(axis=0) >= _LEAST_SET].astype(np.float64)
+        self.sizes = self.sets.sum(axis=0)[:, None]
+
+    def shifts(self, values: Array) -> Array:
+        """(m): each number's largest significant gap between a set and the other draws."""
+        columns, count = tamed(values), len(values)
+        if not self.sizes.size:
+            return np.zeros(columns.shape[1])
+        balance = self.sizes * (1 - self.sizes / count)
+        shifts = np.abs(self.sets.T @ columns) / balance
+        within = np.maximum(1 - (shifts**2 * balance).max(axis=0) / count, 0.02)
+        jumps = np.mean(np.diff(columns, axis=0) ** 2, axis=0) / 2
+        correlation = np.clip(1 - jumps / within, 0, 0.99)
+        effective = balance * (1 - correlation) / (1 + correlation)
+        return np.asarray(np.max(shifts * (shifts * np.sqrt(effective) > _SIGNIFICANT), axis=0))
+
+    def outlying(self, values: Array) -> Array:
+        """(m): whether a set, too small for `shifts`, lies wholly apart from the other draws."""
+        flat = as_real(values.reshape(len(values), -1)).astype(np.float64)
+        found = np.zeros(flat.shape[1], bool)
+        for inside in self.sets.T[self.sizes[:, 0] < _SMALL_SET][:8] > 0:
+            low, high = flat[~inside].min(axis=0), flat[~inside].max(axis=0)
+            gap = np.maximum(flat[inside].min(axis=0) - high, low - flat[inside].max(axis=0))
+            found |= gap > 0.2 * (high - low)
+        return found
+
+    def traced(self, values: Array, least: float = 0.0) -> Array:
+        """(m): whether each number depends on the elements, by a shift of more than `least`."""
+        return np.asarray((self.shifts(values) > least) | self.outlying(values))

@@ -1,0 +1,170 @@
+"""Match the draws under each symmetry in turn, and put the result in its final order."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from unswitch.core.errors import Array, InputError, listing, unknown
+from unswitch.discovery.find import Found
+from unswitch.discovery.matching import match_orthogonal, scaled
+from unswitch.draws.containers import Draws
+from unswitch.relabelling import methods
+from unswitch.relabelling.components import Components, MissingInputError
+from unswitch.relabelling.inputs import Inputs
+from unswitch.relabelling.ordering import Order, final_order
+from unswitch.symmetries.elements import Elements
+from unswitch.symmetries.groups import Permutation, Rotation, Symmetry, apply_all
+
+_ROUNDS = 4  # over symmetries that share a variable
+_SHARED_OPTIONS = ("by", "reference", "distance")  # the rest describe the first mixture alone
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """One symmetry's elements for every draw, with what its rule had to say."""
+
+    inputs: Inputs
+    elements: Elements
+    margins: Array
+    notes: list[str] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)
+    ordered: bool = False
+
+    @classmethod
+    def of(cls, inputs: Inputs, outcome: methods.Outcome) -> Match:
+        labelling = outcome.labelling
+        assert labelling.margins is not None
+        return cls(
+            inputs,
+            Elements(labelling.permutations),
+            labelling.margins,
+            outcome.notes + _unsettled(labelling.converged),
+            outcome.details | {"objective": labelling.objective},
+            outcome.ordered,
+        )
+
+    @property
+    def symmetry(self) -> Symmetry:
+        return self.inputs.components.symmetry
+
+    def then(self, order: Order) -> Match:
+        return replace(
+            self,
+            elements=self.elements.then(order.element),
+            notes=self.notes + [order.remark] * bool(order.remark),
+            details=_in_order(self.details, order.element.permutations[0]),
+        )
+
+
+def _unsettled(converged: bool) -> list[str]:
+    text = "The rule had not settled when it stopped, so a few labels may not be its best."
+    return [] if converged else [text]
+
+
+def _in_order(details: dict[str, Any], slots: Array) -> dict[str, Any]:
+    ordered = {n: value[slots] for n, value in details.items() if isinstance(value, np.ndarray)}
+    nested = {n: _in_order(value, slots) for n, value in details.items() if isinstance(value, dict)}
+    return details | ordered | nested
+
+
+def _match(inputs: Inputs, method: str, first: bool) -> Match:
+    components = inputs.components
+    symmetry, count = components.symmetry, inputs.draws.chains * inputs.draws.draws
+    if not isinstance(symmetry, Permutation):
+        theta, columns = scaled(symmetry, components.values, components.pending)
+        varimax = method == methods.ROTATING
+        elements, margins, converged = match_orthogonal(symmetry, theta, columns, varimax)
+        return Match(inputs, elements, margins, _unsettled(converged))
+    if symmetry.k < 2:
+        return Match(
+            inputs, Elements.identity(count, symmetry.k), np.full(count, np.inf), ordered=True
+        )
+    try:
+        return Match.of(
+            inputs, methods.run("bayes" if method == methods.ROTATING else method, inputs)
+        )
+    except MissingInputError as error:
+        if first:
+            raise
+        found = Match.of(inputs, methods.run("bayes", inputs))
+        note = f"{listing(symmetry.variables)} took the default rule. {error}"
+        return replace(found, notes=[note, *found.notes])
+
+
+def inputs_of(
+    draws: Draws, found: Found, place: int, options: Mapping[str, Any], done: Mapping[int, Match]
+) -> Inputs:
+    """One symmetry's inputs, with the others that are `done` undone where they share a variable."""
+    symmetries, own = found.symmetries, set(found.symmetries[place].variables)
+    values = {key: draws.variables[key].values for key in found.source.parameters}
+    for other, match in done.items():
+        shared = [
+            a for a in symmetries[other].actions if own & values.keys() & set(a.site.variables)
+        ]
+        if other != place and shared:
+            values |= apply_all(
+                [match.symmetry.of(shared, match.symmetry.k)], [match.elements], values
+            )
+    pending = [s for other, s in enumerate(symmetries) if other != place and other not in done]
+    if place != main_place(symmetries):
+        options = {name: value for name, value in options.items() if name in _SHARED_OPTIONS}
+        if not isinstance(options.get("reference"), Mapping):
+            options = {**options, "reference": None}
+    components = Components(
+        symmetries[place], values, draws.variables, pending, options.get("occupied")
+    )
+    return Inputs(draws, components, options)
+
+
+def main_place(symmetries: Sequence[Symmetry]) -> int:
+    """The position of the first mixture, or else of the first symmetry."""
+    return next((place for place, s in enumerate(symmetries) if isinstance(s, Permutation)), 0)
+
+
+def _refuse_unused(matches: Sequence[Match], method: str, options: Mapping[str, Any]) -> None:
+    symmetries = [match.symmetry for match in matches]
+    needed = Rotation if method == methods.ROTATING else Permutation
+    if method != "bayes" and not any(isinstance(s, needed) for s in symmetries):
+        raise InputError(
+            f"method={method!r} is for a {needed.__name__}, and the symmetries are "
+            f"{listing(symmetries)}. Leave it out."
+        )
+    everything = [match.inputs.components for match in matches]
+    for name in options.get("by") or ():
+        if not any(components.columns(name) for components in everything):
+            known = [known for components in everything for known in components.known_names()]
+            raise unknown("component variable", name, known)
+    moved = [name for s in symmetries for name in s.variables]
+    for name in options["reference"] if isinstance(options.get("reference"), Mapping) else ():
+        if name not in moved:
+            raise unknown("component variable", name, moved)
+
+
+def match_all(draws: Draws, found: Found, method: str, options: Mapping[str, Any]) -> list[Match]:
+    """Each symmetry's match, in its final order."""
+    symmetries, done = found.symmetries, dict[int, Match]()
+    names = [name for symmetry in symmetries for name in symmetry.variables]
+    for round_ in range(_ROUNDS if len(set(names)) < len(names) else 1):
+        before = dict(done)
+        for place in range(len(symmetries)):
+            inputs = inputs_of(draws, found, place, options, done)
+            done[place] = _match(inputs, method, place == main_place(symmetries))
+        if round_ and all(_agree(before[place].elements, done[place].elements) for place in done):
+            break
+    if done:
+        _refuse_unused(list(done.values()), method, options)
+    for place, match in done.items():
+        if not match.ordered:
+            inferred = found.basis == "inferred"
+            done[place] = match.then(final_order(match.inputs, match.elements, inferred=inferred))
+    return list(done.values())
+
+
+def _agree(first: Elements, second: Elements) -> bool:
+    """Whether two matchings differ only in their final order."""
+    changes = first.inverse().then(second).matrices()
+    return bool(np.abs(changes - changes[0]).max() < 0.01)

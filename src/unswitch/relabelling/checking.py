@@ -1,0 +1,108 @@
+"""The last check: does anything, in any group of draws, still switch?
+
+R-hat cannot see labels that switch freely. So each variable is searched for a trace of the elements
+that were applied, and the aligned draws are searched for symmetries once more.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from unswitch.core.errors import AmbiguousError, Array, LimitError
+from unswitch.discovery.find import Found, examined
+from unswitch.discovery.inference import infer
+from unswitch.discovery.sample import Sample, Source, thinned
+from unswitch.discovery.screen import screen
+from unswitch.discovery.traces import PLAIN_SHIFT, Moves
+from unswitch.rules.loop import spread_rows
+from unswitch.symmetries.actions import Along, real_view
+from unswitch.symmetries.elements import Elements
+from unswitch.symmetries.groups import Permutation
+
+_OFTEN = 0.02  # of the draws: entries that trade places this often were not aligned
+_RARE = 30
+
+
+def _sample(aligned: Source, elements: Sequence[Elements], chains: Sequence[int]) -> Sample:
+    rare = []
+    for own in elements:
+        codes = own.codes()
+        unusual = np.flatnonzero((codes != codes[0]).any(axis=1))
+        if len(unusual):
+            rare.append(
+                np.column_stack(
+                    np.divmod(unusual[spread_rows(len(unusual), _RARE)], aligned.length)
+                )
+            )
+    return aligned.sample(chains, rare)
+
+
+def _traced(sample: Sample, keys: Sequence[str], elements: Elements, clear: Array) -> list[str]:
+    own, found = elements[sample.rows], []
+    moves = Moves(own, clear)
+    for key in keys:
+        rows = sample.present(key)
+        values = thinned(sample[key][rows])
+        own_moves = moves if isinstance(rows, slice) else Moves(own[rows], clear)
+        if len(values) > 3 and own_moves.traced(values, PLAIN_SHIFT).any():
+            found.append(key)
+    return found
+
+
+def _split(found: Found, sample: Sample, clear: Sequence[Array]) -> list[str]:
+    """Variables whose parts switch apart from each other, so that no one element aligns them."""
+    keys: list[str] = []
+    for symmetry, slots in zip(found.symmetries, clear, strict=True):
+        if isinstance(symmetry, Permutation) and len(slots) == symmetry.k > 1:
+            for action in symmetry.actions:
+                if (
+                    isinstance(action, Along)
+                    and action.site.variables[0] in found.source.parameters
+                ):
+                    view = real_view(
+                        replace(action, period=None), action.site.read(sample), symmetry.k
+                    )
+                    several = view.shape[2] > 1 or found.basis != "inferred"
+                    if several and (sign := screen(view, sample.chains)) and sign.share > _OFTEN:
+                        keys += action.site.variables
+    return keys
+
+
+def _second_pass(aligned: Source, keys: Sequence[str]) -> list[str]:
+    try:
+        return [
+            key for symmetry, _ in infer(aligned, keys, asking=False) for key in symmetry.variables
+        ]
+    except (AmbiguousError, LimitError):
+        return list(keys)
+
+
+def still_switching(
+    found: Found,
+    changed: Mapping[str, Array],
+    elements: Sequence[Elements],
+    clear: Sequence[Array],
+    chains: Sequence[int],
+) -> list[str]:
+    """The variables that switch even now.
+
+    Only the `chains` that are in one mode are used, and of each symmetry the `clear` slots, which
+    are occupied and can be told apart.
+    """
+    variables = found.source.variables
+    new = {key: replace(variables[key], values=values) for key, values in changed.items()}
+    aligned = replace(found.source, variables={**variables, **new})
+    keys, switching = examined(aligned), list(found.undecided if changed else ())
+    if changed:
+        sample = _sample(aligned, elements, chains or range(aligned.chains))
+        for symmetry, own, slots in zip(found.symmetries, elements, clear, strict=True):
+            moved = () if chains and len(slots) == symmetry.k else symmetry.variables
+            switching += _traced(sample, [key for key in keys if key not in moved], own, slots)
+        switching += _split(found, sample, clear)
+    if found.basis == "proved" or (found.basis == "stated" and found.symmetries):
+        moved = tuple(key for symmetry in found.symmetries for key in symmetry.variables)
+        switching += _second_pass(aligned, [k for k in keys if k not in (*moved, *switching)])
+    return list(dict.fromkeys(switching))

@@ -1,0 +1,189 @@
+"""The final order, signs and orientation: one more element of the group, the same for all draws."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from unswitch import rules
+from unswitch.core import threads
+from unswitch.core.errors import Array, InputError
+from unswitch.discovery.matching import scaled
+from unswitch.discovery.pilot import as_usual
+from unswitch.permutations.algebra import permute
+from unswitch.permutations.assignment import assign, common_order
+from unswitch.relabelling.components import Components, MissingInputError
+from unswitch.relabelling.inputs import Inputs
+from unswitch.rules import allocations
+from unswitch.rules.classification import add_relabelled
+from unswitch.rules.gaussian import Gaussian
+from unswitch.rules.loop import spread_rows
+from unswitch.rules.procrustes_rule import leading_signs
+from unswitch.symmetries.actions import Along
+from unswitch.symmetries.elements import Elements
+from unswitch.symmetries.groups import Permutation, Rotation
+
+_CLEAR_ORDER = 0.25  # the least gap between neighbouring means, in posterior standard deviations
+_DRAWS = 1000
+
+
+class Order(NamedTuple):
+    """The element that follows every draw's own, and a sentence on it."""
+
+    element: Elements
+    remark: str = ""
+
+
+def occupancy(components: Components, perms: Array) -> Array:
+    """The share of draws in which each slot is occupied."""
+    if not components.steering or components.occupied is None:
+        return np.ones(components.k)
+    return np.asarray(permute(components.occupied, perms).mean(axis=0))
+
+
+def votes(inputs: Inputs, perms: Array) -> Array | None:
+    """(K, n): each observation's votes, from its allocations or else its probabilities."""
+    if inputs.components.has_labels:
+        return allocations.votes(inputs.components.z, perms)
+    try:
+        p = inputs.p
+    except MissingInputError:
+        return None
+    spans = threads.spans(len(perms), 2**20 // (p.shape[1] * p.shape[2]))
+    return np.asarray(sum(add_relabelled(p.block(span), perms[span]) for span in spans))
+
+
+def _by_means(components: Components, perms: Array, columns: list[int]) -> Order:
+    """By the first of `columns`, or else the first that separates. Mostly empty slots come last."""
+    if not components.steering:
+        sizes = permute(allocations.label_counts(components.z, components.k), perms).mean(axis=0)
+        order = np.argsort(-sizes, kind="stable")
+        return Order(Elements(order[None]), "Components are in order of size, the largest first.")
+    rows = spread_rows(len(perms), _DRAWS)
+    occupied = None if components.occupied is None else components.occupied[rows]
+    own = max(columns.stop for columns in components.features.columns.values())
+    slots = Gaussian(components.theta[rows, :, :own], occupied).fitted(perms[rows])
+    idle = occupancy(components, perms) < 0.5
+    if not columns:
+        used = slice(None) if idle.all() else ~idle
+        ranks = np.argsort(slots.mean[used], axis=0)
+        means = np.take_along_axis(slots.mean[used], ranks, axis=0)
+        sharpness = np.sqrt(np.take_along_axis(slots.precision[used], ranks, axis=0))
+        gaps = np.diff(means, axis=0) * np.minimum(sharpness[1:], sharpness[:-1])
+        columns = [int(np.minimum(gaps.min(axis=0, initial=np.inf), _CLEAR_ORDER).argmax())]
+    keys = slots.mean[:, columns[::-1]].T
+    action, span = next(
+        (a, s) for a, s in components.features.columns.items() if columns[0] < s.stop
+    )
+    if isinstance(action, Along) and action.period is not None:  # by the angle, not its cosine
+        entry = (columns[0] - span.start) % (half := (span.stop - span.start) // 2)
+        turns = np.arctan2(*slots.mean[:, span.start + entry + np.array([half, 0])].T) / (2 * np.pi)
+        keys = (turns[None] - components.view(action)[rows].min() / action.period) % 1
+    ending = ", with the mostly empty ones last." if idle.any() else "."
+    remark = f"Components are in order of the mean of {components.column_name(columns[0])}{ending}"
+    return Order(Elements(np.lexsort((*keys, idle))[None]), remark)
+
+
+def _by_allocations(inputs: Inputs, perms: Array, reference: object) -> Order:
+    k, counted, known = perms.shape[1], votes(inputs, perms), np.asarray(reference)
+    if counted is None or known.shape != counted.shape[1:] or not np.isin(known, range(k)).all():
+        raise InputError(
+            "A reference must map variables to values, as in {'mu': [0, 5]}, or give each "
+            f"observation's label from 0 to {k - 1}. Labels need draws with allocations or "
+            "classification probabilities."
+        )
+    order = assign(-((known == np.arange(k)[:, None]) @ counted.T.astype(float))[None])
+    return Order(Elements(order), "Components are in the order of the reference.")
+
+
+def _aligned_mean(theta: Array, elements: Elements) -> Array:
+    rows = spread_rows(len(theta), _DRAWS)
+    return np.asarray(np.mean(elements[rows].matrices().swapaxes(1, 2) @ theta[rows], axis=0))
+
+
+def _by_values(components: Components, elements: Elements, draws: Array, centre: Array) -> Order:
+    """The element that brings the aligned draws (S, K, m) nearest to a `centre` (K, m)."""
+    symmetry = components.symmetry
+    if isinstance(symmetry, Permutation):
+        order = common_order(elements.permutations, rules.pivot(draws, centre).permutations)
+        return Order(Elements(order[None]), "Components are in the order of the reference.")
+    products = centre @ _aligned_mean(draws, elements).T  # (slot, component)
+    remark = f"The {symmetry.noun} are turned to face the reference."
+    if isinstance(symmetry, Rotation):
+        left, _, right = np.linalg.svd(products.T)
+        return Order(Elements.of_rotations((left @ right)[None]), remark)
+    order = assign(-np.abs(products)[None])[0] if symmetry.permutes else np.arange(symmetry.k)
+    signs = np.where(products[np.arange(symmetry.k), order] < 0, -1, 1)
+    return Order(Elements(order[None], signs[None]), remark)
+
+
+def _readable(components: Components, elements: Elements) -> Order:
+    """Signs and rotations that make the best measured variable, such as the loadings, readable."""
+    symmetry = components.symmetry
+    theta, columns = scaled(symmetry, components.values)
+    means = _aligned_mean(theta, elements)
+    own = {
+        a: s for a, s in columns.items() if isinstance(a, Along) and a.signed and len(a.axes) < 2
+    }
+    action = max(own, key=lambda action: np.mean(means[:, own[action]] ** 2))
+    factors, name = means[:, own[action]], action.site
+    if isinstance(symmetry, Rotation):
+        remark = f"The mean of {name} is rotated by varimax, with the largest factor first."
+        return Order(Elements.of_rotations(rules.varimax(factors)[None]), remark)
+    sizes = np.sum(factors**2, axis=1) * symmetry.permutes
+    order = np.argsort(-sizes, kind="stable")
+    remark = f"Signs make the largest mean in {name} positive."
+    return Order(Elements(order[None], leading_signs(factors[order])[None]), remark)
+
+
+def _as_shown(components: Components, elements: Elements, order: Order) -> Order:
+    """As much of an order as stays within the moves that the draws showed.
+
+    Entries that never traded places stay where they are. Several sets of entries that trade places
+    may do so only in step, as blocks do, unless weights or labels show them to be components.
+    """
+    k, usual = elements.k, as_usual(elements)
+    orbits = usual.orbits()
+    flipping = np.ones(k, bool) if usual.signs is None else (usual.signs < 0).any(axis=0)
+    if not orbits.any() and flipping.any():
+        return order
+    wanted = usual[:1].inverse().then(elements[:1]).then(order.element)  # from the usual order
+    chosen, signs = np.arange(k), None
+    is_mixture = components.has_labels or components.weights is not None
+    for orbit in np.unique(orbits) if is_mixture or (np.bincount(orbits) > 1).sum() < 2 else ():
+        chosen[orbits == orbit] = wanted.permutations[0][orbits[wanted.permutations[0]] == orbit]
+    if wanted.signs is not None:
+        by_component = wanted.signs[0][np.argsort(wanted.permutations[0])]
+        signs = np.where(np.isin(orbits, orbits[flipping]), by_component, 1)[chosen][None]
+    final = elements[:1].inverse().then(usual[:1]).then(Elements(chosen[None], signs))
+    if np.array_equal(final.codes(), order.element.codes()):
+        return order
+    return Order(final, "Entries that never traded places in these draws keep their places.")
+
+
+def final_order(inputs: Inputs, elements: Elements, *, inferred: bool) -> Order:
+    """The order that `by` or `reference` asks for, or else one that is easy to read."""
+    components, reference = inputs.components, inputs.options.get("reference")
+    permutes = isinstance(components.symmetry, Permutation)
+    columns = [c for name in inputs.options.get("by") or () for c in components.columns(name)]
+    if isinstance(reference, Mapping):
+        if (given := components.against(reference)) is not None:
+            return _by_values(components, elements, *given)
+    elif reference is not None and permutes:
+        return _by_allocations(inputs, elements.permutations, reference)
+    if columns:
+        if not permutes:
+            raise InputError("by= sorts components. Give reference= to choose signs or a rotation.")
+        return _by_means(components, elements.permutations, columns)
+    if elements.rotations is not None:
+        return _readable(components, elements)
+    if (elements.codes() == elements.codes()[0]).all():  # nothing switches, so nothing is reordered
+        return Order(elements[:1].inverse())
+    order = (
+        _by_means(components, elements.permutations, [])
+        if permutes
+        else _readable(components, elements)
+    )
+    return _as_shown(components, elements, order) if inferred else order
