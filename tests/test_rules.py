@@ -280,6 +280,7 @@ def test_a_constant_column_is_ignored():
         (lambda c: rules.data_based(c.z, c.y[1:]), "y has the shape"),
         (lambda c: rules.data_based(c.z, c.y, centres=[0, 1], scales=[1, 1], k=3), "Leave k out"),
         (lambda c: rules.data_based(c.z, c.y, centres=[0], scales=[1], starts=3), "starts is for"),
+        (lambda c: rules.point_process(c.theta, z=c.z, occupied=c.occupied), "Give one"),
         (lambda c: rules.point_process(c.theta, least_share=0.1), "least_share is a share"),
         (lambda c: rules.probabilistic(c.theta, c.z, c.log_terms, max_sweeps=0), "max_sweeps"),
     ],

@@ -99,13 +99,15 @@ def point_process(
     """
     theta = component_draws(theta)
     _, k, d = theta.shape
+    if sum(given is not None for given in (occupied, z, weights)) > 1:
+        raise InputError("occupied, z and weights each say which components count. Give one.")
     if least_share is not None and z is None and weights is None:
         raise InputError("least_share is a share of z or of weights. Give one, or leave it out.")
     least_share = LEAST_SHARE if least_share is None else fraction("least_share", least_share)
-    if occupied is None and z is not None:
+    if z is not None:
         z = labels(z, "z", 2)
         occupied = label_counts(z, k) >= least_share * z.shape[1]
-    elif occupied is None and weights is not None:
+    elif weights is not None:
         occupied = real_array("weights", weights) >= least_share
     mask = occupancy(occupied, theta)
     counts = np.full(len(theta), k) if mask is None else mask.sum(axis=1)
