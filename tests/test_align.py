@@ -1,22 +1,19 @@
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
 from cases import MIXTURES
-from hmmlearn import hmm, vhmm
-from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
+
+from simulated_runs import ancestry, noisy_shares
+from typer.testing import CliRunner
 
 import unswitch as us
-from unswitch.permutations import permute
+from unswitch.cli import app
+from unswitch.permutations import invert, permute, relabel_values
 from unswitch.permutations.algebra import shuffles
-from unswitch.runs.alignment import alignment
 
 TRUTH = MIXTURES["normal"]
-CENTRES = np.array([[0.0, 0, 0], [9, 0, 3], [0, 9, 6]])
-STATES = np.repeat(np.random.default_rng(0).choice(3, 60, p=[0.2, 0.3, 0.5]), 6)
-POINTS = CENTRES[STATES] + np.random.default_rng(1).normal(size=(360, 3)) * (
-    1 + STATES[:, None] / 4
-)
-ORDERS = [[1, 2, 0], [2, 0, 1]]
 
 
 @pytest.fixture
@@ -60,7 +57,7 @@ def test_tables(estimates, style, tmp_path):
     shuffled.to_csv(tmp_path / "t.csv", index=False)
     for given, to in ((shuffled, TRUTH), (tmp_path / "t.csv", true.iloc[[0], 3:6])):
         pd.testing.assert_frame_equal(us.align(given, to=to).reset_index(drop=True), true)
-    means = alignment(shuffled, TRUTH).summary()["mean"]
+    means = us.alignment(shuffled, TRUTH).summary()["mean"]
     assert len(means) == 12 and np.allclose(means, true[means.index].mean())
 
 
@@ -73,56 +70,6 @@ def test_a_column_that_may_or_may_not_follow_is_asked_about(estimates):
     ).all()
     with pytest.raises(us.InputError, match="Did you mean 'mean'"):
         us.align(shuffled, to={"means": [1, 2, 3]})
-
-
-@pytest.mark.parametrize("form", ["full", "tied", "diag", "spherical"])
-@pytest.mark.parametrize("kind", ["plain", "dirichlet_distribution", "dirichlet_process"])
-def test_scikit_learn(form, kind):
-    options = {"n_components": 3, "covariance_type": form, "random_state": 0}
-    model = (
-        GaussianMixture(**options)
-        if kind == "plain"
-        else BayesianGaussianMixture(weight_concentration_prior_type=kind, **options)
-    ).fit(POINTS)
-    means = model.means_.copy()
-    for order in ORDERS:
-        aligned = us.align(model, to={"mean": means[order]})
-        np.testing.assert_allclose(
-            aligned.predict_proba(POINTS), model.predict_proba(POINTS)[:, order], atol=1e-12
-        )
-        np.testing.assert_allclose(aligned.score_samples(POINTS), model.score_samples(POINTS))
-        assert (aligned.weights_ == model.weights_[order]).all() and (model.means_ == means).all()
-        assert (us.align([aligned], to=model)[0].precisions_ == model.precisions_).all()
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(
-    ("model", "data"),
-    [
-        *(
-            (hmm.GaussianHMM(3, form, random_state=1), POINTS)
-            for form in ("full", "tied", "diag", "spherical")
-        ),
-        *(
-            (vhmm.VariationalGaussianHMM(3, form, random_state=1), POINTS)
-            for form in ("full", "tied")
-        ),
-        (hmm.GMMHMM(3, n_mix=2, covariance_type="tied", random_state=1), POINTS),
-        (hmm.PoissonHMM(3, random_state=1), np.abs(POINTS).astype(int)),
-        (hmm.CategoricalHMM(3, random_state=1), STATES[:, None]),
-    ],
-)
-def test_hmmlearn(model, data):
-    from unswitch.runs.estimators import reordered
-
-    model.fit(data)
-    for order in ORDERS:
-        moved = reordered(model, np.array(order))
-        np.testing.assert_allclose(
-            moved.predict_proba(data), model.predict_proba(data)[:, order], atol=1e-9
-        )
-        assert moved.score(data) == pytest.approx(model.score(data))
-        assert (us.align(moved, to=model).transmat_ == model.transmat_).all()
 
 
 def test_a_transition_matrix_follows_on_both_axes_and_a_shared_vector_stays():
@@ -143,3 +90,192 @@ def test_one_mixing_proportion_is_expressed_again():
     mu = permute(rng.normal([0, 4], 0.2, (300, 2)), perms)
     table = pd.DataFrame({"mu1": mu[:, 0], "mu2": mu[:, 1], "p": permute(weights, perms)[:, 0]})
     assert np.allclose(us.align(table, to={"mu": [0, 4]})["p"], weights[:, 0])
+
+
+@pytest.mark.parametrize("count", [1, 3, 40])
+@pytest.mark.parametrize("n", [12, 200, 900])
+def test_memberships_and_labels_keep_their_people_in_place(count, n):
+    rng = np.random.default_rng(n)
+    shares, perms = ancestry(rng, n, 3)[0], shuffles(count, 3, rng)
+    true = np.stack([noisy_shares(shares, rng, 50) for _ in range(count)])
+    raw, labels = permute(true, perms, (1,)), true.argmax(axis=2)
+    assert np.array_equal(us.align(raw, to=shares), true)
+    assert np.array_equal(us.align(raw[0], to=shares), true[0])
+    assert np.array_equal(us.align(true, to=shares), true)
+    for base in (0, 1):
+        found = us.align(relabel_values(labels, perms) + base, to=shares.argmax(axis=1) + base)
+        assert np.array_equal(found, labels + base) and found.dtype == labels.dtype
+    if count > 1:
+        assert us.align(raw).std(axis=0).max() < 0.2
+        assert us.align(relabel_values(labels, perms)).std(axis=0).mean() < 0.1
+
+
+def test_labels_with_noise_points_and_another_number_of_clusters():
+    reference = np.repeat([0, 1, 2, -1], 10)
+    own = np.repeat([2, 2, 0, 3, 1, 1, -1, -1], [5, 5, 7, 3, 5, 5, 5, 5])
+    assert us.align(own, to=reference).tolist() == np.repeat([0, 1, 3, 2, -1], [10, 7, 3, 10, 10]).tolist()
+
+
+@pytest.mark.parametrize("k", [3, 50])
+def test_centres_are_told_from_their_coordinates(k):
+    rng = np.random.default_rng(0)
+    centres = rng.uniform(0, 100, (k, 2)) * [1, 1e-3] + [0, 7]
+    true = centres + 0.01 * rng.normal(size=(5, k, 2)) * [1, 1e-3]
+    assert np.array_equal(us.align(permute(true, shuffles(5, k, rng)), to=centres), true)
+
+
+@pytest.mark.parametrize("count", [1, 100])
+@pytest.mark.parametrize("named", [("logit", "mean"), ("mean", "logit")])
+def test_logits_do_not_set_the_number_of_components(count, named):
+    rng = np.random.default_rng(1)
+    truth = {"logit": np.array([0.7, 1.5]), "mean": np.array([0.0, 4, 8])}
+    full = np.array([0, 0.7, 1.5]) + 0.02 * rng.normal(size=(count, 3))
+    mean, perms = truth["mean"] + 0.2 * rng.normal(size=(count, 3)), shuffles(count, 3, rng)
+    perms[0] = [1, 2, 0]
+
+    def table(full, mean):
+        columns = ["logit1", "logit2", "mean1", "mean2", "mean3"]
+        return pd.DataFrame(np.hstack([full[:, 1:] - full[:, :1], mean]), columns=columns)
+
+    raw = table(permute(full, perms), permute(mean, perms))
+    for to in [{name: truth[name] for name in named}] + [{"mean": truth["mean"]}] * (count > 1):
+        pd.testing.assert_frame_equal(us.align(raw, to=to), table(full, mean))
+
+
+@pytest.mark.parametrize("share", [{"p": 0.25}, {"p": [0.25, 0.75]}])
+def test_a_share_in_the_reference_settles_what_the_means_cannot(share):
+    rng = np.random.default_rng(0)
+    perms, weights = shuffles(300, 2, rng), rng.dirichlet([100, 300], 300)
+    mu = rng.normal([0, 0.5], 0.33, (300, 2))
+    table = pd.DataFrame(permute(mu, perms), columns=["mu1", "mu2"])
+    found = us.align(table.assign(p=permute(weights, perms)[:, 0]), to={"mu": [0, 0.5]} | share)
+    assert np.allclose(found, np.column_stack([mu, weights[:, 0]]))
+
+
+@pytest.mark.parametrize("sd", [{"sd": [1.1, 0.9]}, {"sd1": [1.1, 0.9], "sd2": [0.8, 1.2]}])
+def test_a_reference_may_give_equal_values(sd):
+    table = pd.DataFrame({"mean1": [0.1, 2.4], "mean2": [2.6, -0.2]} | sd)
+    found = us.align(table, to={"mean": [0, 2.5], "sd": [1, 1]})
+    assert found.iloc[1].tolist() == [-0.2, 2.4, *table.iloc[1, 2:][::-1]]
+
+
+@pytest.mark.parametrize("stated", [None, ["mu"]])
+def test_label_arrays_follow(stated):
+    rng = np.random.default_rng(0)
+    perms = shuffles(50, 3, rng)
+    mu, z = rng.normal([0, 4, 8], 0.2, (50, 3)), np.tile(rng.integers(1, 4, 30), (50, 1))
+    raw = {"mu": permute(mu, perms), "z": relabel_values(z, perms, 1)}
+    assert np.array_equal(us.align(raw, to={"mu": [0, 4, 8]}, components=stated)["z"], z)
+
+
+def test_estimates_that_all_move_alike_are_asked_about_unless_the_shape_tells():
+    one = {"mean": [5.0, 0.0, 9.0], "weight": [0.2, 0.3, 0.5]}
+    assert us.align(one, to={"mean": [0, 5, 9]})["weight"].tolist() == [0.3, 0.2, 0.5]
+    with pytest.raises(us.AmbiguousError, match=r"components={'mean': 0, 'se': 0}"):
+        us.align(one | {"se": [0.1, 0.2, 0.4]}, to={"mean": [0, 5, 9]})
+
+
+@pytest.mark.parametrize("count", [1, 30])
+def test_signs_and_rotations(count):
+    rng = np.random.default_rng(0)
+    loadings = rng.normal(size=(12, 3))
+    true = {"L": loadings + 0.05 * rng.normal(size=(count, 12, 3))}
+    signed, rotation = us.symmetries.SignedPermutation({"L": 1}), us.symmetries.Rotation({"L": 1})
+    turned = true["L"][:, :, [1, 2, 0]] * rng.choice([-1, 1], (count, 1, 3)) * [1, -1, 1]
+    assert np.array_equal(us.align(turned, to=loadings), true["L"])
+    found = us.alignment({"L": turned}, {"L": loadings}, symmetries=[signed])
+    assert np.array_equal(permute(turned, found.permutations, (1,)) * found.signs[:, None], true["L"])
+    rotated = true["L"] @ np.linalg.qr(rng.normal(size=(count, 3, 3)))[0]
+    assert np.allclose(us.align({"L": rotated}, {"L": loadings}, symmetries=rotation)["L"], true["L"], atol=0.1)
+    assert us.align({"L": rotated}, symmetries=rotation)["L"].std(axis=0).max() < 0.1
+
+
+def test_two_symmetries_on_one_table():
+    rng = np.random.default_rng(0)
+    blocks = rng.normal(size=(3, 4))
+    true = blocks + 0.02 * rng.normal(size=(25, 3, 4))
+    raw = permute(permute(true, shuffles(25, 3, rng)), shuffles(25, 4, rng), (1,))
+    both = [us.symmetries.Permutation({"alpha": axis}) for axis in (0, 1)]
+    assert np.array_equal(us.align({"alpha": raw}, {"alpha": blocks}, symmetries=both)["alpha"], true)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_result_is_whole_and_does_not_depend_on_names_units_or_incoming_order(seed):
+    rng = np.random.default_rng(seed)
+    truth = rng.normal(size=(2, 4))
+    true, perms = truth + rng.normal(size=(60, 2, 4)) * [[0.3], [0.6]], shuffles(60, 4, rng)
+    raw = permute(true, perms, (1,))
+    first = us.alignment({"a": true[:, 0], "b": true[:, 1]}, {"a": truth[0], "b": truth[1]})
+    second = us.alignment(
+        {"mean": 1e6 * raw[:, 1] + 5, "x": raw[:, 0]}, {"mean": 1e6 * truth[1] + 5, "x": truth[0]}
+    )
+    assert np.array_equal(permute(perms, second.permutations), first.permutations)
+    assert np.array_equal(second.estimates["x"], permute(raw[:, 0], second.permutations))
+    assert np.allclose(first.margins, second.margins) and np.allclose(first.scores, second.scores)
+
+
+def test_margins_are_those_of_enumeration_and_ambiguous_matches_are_counted_aloud():
+    rng = np.random.default_rng(0)
+    truth = np.array([0, 1.0, 5])
+    raw = truth + 0.6 * rng.normal(size=(200, 3))
+    found = us.alignment(raw, truth)
+    costs = np.sort([((raw[:, o] - truth) ** 2).sum(axis=1) for o in itertools.permutations(range(3))], axis=0)
+    assert np.allclose(found.margins, (costs[1] - costs[0]) / (costs[0].mean() / 3))
+    wrong = found.permutations[:, 0] != 0
+    assert found.ambiguous[wrong].mean() > 2 * found.ambiguous[~wrong].mean() > 0
+    with pytest.warns(us.UnswitchWarning, match=f"{found.ambiguous.sum()} of 200 matches"):
+        us.align(raw, truth)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "id,seed,region,version,mean1,mean2\n003,9007199254740993,NA,1.10,5.10,0.20\n"
+            "004,9007199254740995,-x,1.20,0.1,4.9\n",
+            "id,seed,region,version,mean1,mean2\n003,9007199254740993,NA,1.10,0.20,5.10\n"
+            "004,9007199254740995,-x,1.20,0.1,4.9\n",
+        ),
+        (";mean1;mean2\nr_1;5,5;0,25\nr_2;0,5;4,75\n", ";mean1;mean2\nr_1;0,25;5,5\nr_2;0,5;4,75\n"),
+    ],
+)
+def test_the_command_keeps_every_other_cell_as_it_was_typed(text, expected, tmp_path):
+    (tmp_path / "in.csv").write_text(text)
+    words = ["align", tmp_path / "in.csv", "--to", "mean=[0,5]", "-o", tmp_path / "out.csv"]
+    assert CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False).exit_code == 0
+    assert (tmp_path / "out.csv").read_text() == expected
+
+
+@pytest.mark.parametrize(
+    ("estimates", "options", "message"),
+    [
+        (pd.DataFrame([[1, 2, 3]], columns=["m1", "m2", "m2"]), {}, "several columns named m2"),
+        ([], {}, "no estimates"),
+        ({"a": np.ones((3, 2)), "b": np.ones((4, 2))}, {}, "same replicates"),
+        ({"a": np.ones((3, 2)), "b": np.ones((3, 2))}, {"to": [0, 1]}, "Name the reference's"),
+        (np.full((3, 2), np.nan), {"to": [0, 1]}, "Every estimate has missing"),
+        (np.ones((3, 2)), {"to": [0, np.nan]}, "must be finite"),
+        (np.ones((3, 2, 4)), {"to": np.ones((3, 5))}, "in nothing else"),
+        (np.ones((3, 2)), {"metric": "angle"}, "no metric"),
+        (np.ones((3, 2)), {"least_score": 0.5}, "Give one with to="),
+        (np.ones((3, 2)), {"symmetries": "theta"}, "must be a list"),
+        (TRUTH, {"logits": "weight"}, "Leave out logits"),
+    ],
+)
+def test_bad_input_is_named(estimates, options, message):
+    with pytest.raises(us.InputError, match=message):
+        us.align(estimates, **options)
+
+
+def test_one_fit_is_sorted_or_permuted():
+    fit = {"weight": [0.2, 0.5, 0.3], "trans": np.arange(9.0).reshape(3, 3), "z": [1, 1, 2, 3], "n": 4}
+    stated = {"components": {"weight": 0, "trans": (0, 1)}, "labels": {"z": 1}}
+    found = us.reorder(fit, by="weight", descending=True, **stated)
+    assert found["z"].tolist() == [3, 3, 1, 2] and found["trans"][0].tolist() == [4, 5, 3]
+    assert np.array_equal(us.reorder(found, invert(np.array([1, 2, 0])), **stated)["trans"], fit["trans"])
+    assert np.array_equal(us.reorder(TRUTH, by=lambda m: -m.mean).mean, np.sort(TRUTH.mean)[::-1])
+    assert us.reorder(np.eye(5, 3), [1, 2, 0])[0].tolist() == [0, 0, 1]
+    with pytest.raises(us.AmbiguousError, match="trans"):
+        us.reorder(fit, [1, 2, 0])
+    with pytest.raises(us.InputError, match="0 to 2, each once"):
+        us.reorder(TRUTH, [1, 2, 3])

@@ -89,6 +89,8 @@ def test_a_copy_predicts_and_scores_as_the_original(model, data):
     np.testing.assert_allclose(moved.profile(), original.profile()[CYCLE], atol=1e-9)
     assert moved.model.score(data) == pytest.approx(model.score(data))
     assert np.array_equal(original.memberships(data), before)
+    back = adapt(us.align(moved.model, to=model))
+    np.testing.assert_allclose(back.profile(), original.profile(), atol=1e-9)
     if hasattr(model, "labels_"):
         assert np.array_equal(CYCLE[moved.model.labels_], model.labels_)
 
@@ -100,12 +102,35 @@ def test_signs_follow(model):
     moved = adapt(model.fit(data)).reordered(CYCLE, signs)
     scores = model.transform(data)
     np.testing.assert_allclose(moved.transform(data), scores[:, CYCLE] * signs, atol=1e-9)
+    for to in (model, model.components_):
+        assert np.array_equal(us.align(moved, to=to).components_, model.components_)
+    first, second = us.align([moved, model])
+    assert np.array_equal(first.components_, second.components_)
     if hasattr(model, "inverse_transform"):
         np.testing.assert_allclose(
             moved.inverse_transform(moved.transform(data)), model.inverse_transform(scores)
         )
     if hasattr(model, "score"):
         assert moved.score(data) == pytest.approx(model.score(data))
+
+
+def test_nmf_is_matched_whatever_its_scales():
+    model = decomposition.NMF(3, max_iter=2000, tol=1e-9, **SEEDED).fit(COUNTS)
+    moved = us.reorder(model, CYCLE)
+    np.testing.assert_allclose(moved.transform(COUNTS), model.transform(COUNTS)[:, CYCLE], atol=1e-3)
+    found = us.alignment(moved, model.components_ * [[100], [1], [0.01]])
+    assert np.array_equal(found.estimates.components_, model.components_)
+    assert np.allclose(found.scores, 1)
+
+
+def test_models_of_different_libraries_and_sizes_are_matched():
+    means = cluster.KMeans(3, **SEEDED).fit(POINTS)
+    mixture = us.align(GaussianMixture(3, **SEEDED).fit(POINTS), to=means)
+    assert np.mean(mixture.predict(POINTS) == means.labels_) > 0.98
+    found = us.alignment(means, {"cluster_centers_": [CENTRES[2], [50, 50, 50], CENTRES[0], [0, 0, 40]]})
+    assert (found.permutations[0] >= 0).tolist() == [True, False, True, False, True]
+    assert np.allclose(found.estimates.cluster_centers_, CENTRES[[2, 0, 1]], atol=0.5)
+    assert np.diff(us.reorder(mixture, by="weights_").weights_).min() > 0
 
 
 def test_a_structural_model_follows():
@@ -128,6 +153,7 @@ def test_gensim():
     np.testing.assert_allclose(
         adapt(moved).memberships(corpus), adapt(model).memberships(corpus)[:, CYCLE], atol=1e-3
     )
+    assert np.array_equal(us.align(moved, to=model).get_topics(), model.get_topics())
     assert moved.log_perplexity(corpus) == pytest.approx(model.log_perplexity(corpus), rel=1e-3)
 
 

@@ -32,9 +32,12 @@ if TYPE_CHECKING:
     from unswitch.relabelling.comparison import compare_rules as compare_rules
     from unswitch.relabelling.pipeline import relabel as relabel
     from unswitch.relabelling.result import Relabelled as Relabelled
-    from unswitch.runs.alignment import align as align
     from unswitch.runs.ensemble.interface import consensus as consensus
     from unswitch.runs.ensemble.result import Consensus as Consensus
+    from unswitch.runs.estimates.interface import align as align
+    from unswitch.runs.estimates.interface import alignment as alignment
+    from unswitch.runs.estimates.reordering import reorder as reorder
+    from unswitch.runs.estimates.result import Alignment as Alignment
     from unswitch.samplers.amor.builtin_target import mixture_target as mixture_target
     from unswitch.samplers.amor.sampler import amor as amor
     from unswitch.samplers.block_imh import block_imh as block_imh
@@ -48,6 +51,7 @@ if TYPE_CHECKING:
 # Names are imported when first used, because Numba and xarray take a second to load.
 _MODULES = ("families", "permutations", "priors", "rules", "symmetries")
 _HOMES = {
+    "Alignment": "runs.estimates.result",
     "AmbiguousError": "core.errors",
     "Bootstrap": "studies.result",
     "Choice": "marginal.result",
@@ -64,7 +68,8 @@ _HOMES = {
     "Relabelled": "relabelling.result",
     "Study": "studies.result",
     "UnswitchWarning": "core.errors",
-    "align": "runs.alignment",
+    "align": "runs.estimates.interface",
+    "alignment": "runs.estimates.interface",
     "amor": "samplers.amor.sampler",
     "block_imh": "samplers.block_imh",
     "bootstrap": "studies.resampling",
@@ -79,6 +84,7 @@ _HOMES = {
     "mixture_target": "samplers.amor.builtin_target",
     "partition": "clusters.estimate",
     "relabel": "relabelling.pipeline",
+    "reorder": "runs.estimates.reordering",
     "sample": "samplers.sampling",
     "study": "studies.simulation",
 }

@@ -1,7 +1,7 @@
 """`unswitch align`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -21,36 +21,51 @@ def align(
         str | None,
         Option(
             metavar="REFERENCE",
-            help="A one-row table, or values such as mean=[0,5]. By default, each other.",
+            help="A one-row table, or values such as mean=[0,5]. By default, each other. If it is "
+            "a table of several rows, both files have a column for each component.",
         ),
     ] = None,
     output: Annotated[
         Path | None, Option("--output", "-o", help="Write the aligned table as .csv.")
     ] = None,
     components: a.Components = None,
+    labels: Annotated[
+        list[str] | None,
+        Option(metavar="NAME:BASE", help="A variable of labels, and the first component's label."),
+    ] = None,
     logits: a.Logits = None,
     sticks: a.Sticks = None,
+    metric: Annotated[str | None, Option(help="scaled, raw or cosine.")] = None,
+    least_score: Annotated[
+        float | None, Option(help="Leave components unmatched below this score.")
+    ] = None,
     decimal: a.Decimal = None,
+    encoding: a.Encoding = None,
     as_json: a.Json = False,
     report: a.Report = None,
+    overwrite: a.Overwrite = False,
 ) -> None:
     """Put the components of estimates made elsewhere in one order."""
     given = to is not None and "=" in to and not Path(to).exists()
-    with command("align", [table, None if given else to], as_json, report, output) as run:
-        from unswitch.core.files import write_csv
-        from unswitch.draws.writing import is_csv
-        from unswitch.runs.alignment import alignment
+    inputs, suffixes = [table, None if given else to], (".csv", ".csv.gz")
+    with command(
+        "align", inputs, as_json, report, output, overwrite=overwrite, suffixes=suffixes
+    ) as run:
+        from unswitch.runs.estimates.tables import write_like
 
-        if output and not is_csv(output):
-            raise unswitch.InputError(f"The aligned table is written as CSV. End {output} in .csv.")
-        result = alignment(
+        distance: Any = metric
+        result = unswitch.alignment(
             table,
             a.pairs([to]) if to and given else to,
-            a.pairs(components),
+            components=a.pairs(components),
+            labels=a.pairs(labels),
             sticks=a.names(sticks),
             logits=a.pairs(logits, 0),
+            metric=distance,
+            least_score=least_score,
             decimal=decimal,
+            encoding=encoding,
         )
         if output:
-            write_csv(result.estimates, output)
+            write_like(table, result.estimates, output, decimal, encoding)
         run.show(result)

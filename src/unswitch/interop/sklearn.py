@@ -127,12 +127,12 @@ class Loadings(Adapter):
     signed = ("components_", "mixing_", "_unmixing")
 
     def parameters(self) -> dict[str, Array]:
-        return {"components": self.model.components_}
+        mixing = {"mixing": self.model.mixing_.T} if hasattr(self.model, "mixing_") else {}
+        return {"components": self.model.components_} | mixing
 
     def profile(self) -> Array:
         """ICA's sources are known by how they load on the features, as factors are."""
-        mixing = getattr(self.model, "mixing_", None)
-        return self.model.components_ if mixing is None else mixing.T
+        return self.parameters().get("mixing", self.model.components_)
 
     def moving(self) -> dict[str, Axes]:
         sizes = ("explained_variance_", "explained_variance_ratio_", "singular_values_")

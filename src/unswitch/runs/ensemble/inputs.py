@@ -18,7 +18,7 @@ from unswitch.draws.text import read_lines
 from unswitch.permutations.assignment import check_components
 from unswitch.runs.ensemble.folders import Reader
 from unswitch.runs.ensemble.run import Kind, Run
-from unswitch.runs.ensemble.tables import run_of_table
+from unswitch.runs.ensemble.tables import rows_like, run_of_table
 from unswitch.runs.own_models import as_model
 
 _ROUNDING = 0.03  # by which a row's shares may miss their total, as STRUCTURE prints three digits
@@ -169,14 +169,7 @@ def _in_common_order(runs: list[Run]) -> list[Run]:
     ordered = []
     for run in runs:
         if run.row_names is not None and not np.array_equal(run.row_names, first.row_names):
-            names = pd.Index(run.row_names)
-            rows = names.get_indexer(first.row_names) if names.is_unique else np.array([-1])
-            if rows.min() < 0 or len(set(rows)) < usual:
-                raise InputError(
-                    f"{run.name} and {first.name} do not name the same rows, each once. Every run "
-                    "must be of the same individuals, or the same vocabulary."
-                )
-            run = replace(run, rows=rows)
+            run = replace(run, rows=rows_like(run.row_names, first.row_names, run.name, first.name))
         ordered.append(run)
     return ordered
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from unswitch.core import threads
 from unswitch.core.errors import Array, gigabytes_limit
+from unswitch.discovery.pairing import unit_lengths
 from unswitch.runs.ensemble.run import SHARES, Kind, Run
 
 _BLOCK_COMPONENTS = 256  # of one side of a product: enough for BLAS, and few enough to share out
@@ -47,8 +48,7 @@ class Geometry:
             return values / values.sum(axis=0)
         if self.kind == "centres":
             return (values - self.origin) / self.unit
-        lengths = np.linalg.norm(values, axis=1, keepdims=True)
-        return values / np.where(lengths > 0, lengths, 1)
+        return unit_lengths(values)
 
     def divisor(self, k: int, n: int) -> float:
         """With it, runs that have nothing in common are about 1 apart."""

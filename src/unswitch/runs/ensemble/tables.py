@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from unswitch.core.errors import InputError
+from unswitch.core.errors import Array, InputError
 from unswitch.draws.numerals import numbers_of
 from unswitch.draws.sheets import read_sheet
 from unswitch.runs.ensemble.run import Move, Run, RunFile
@@ -23,7 +23,7 @@ class Columns(NamedTuple):
     names: int | None
 
 
-def _is_numbers(column: pd.Series) -> bool:
+def is_numbers(column: pd.Series) -> bool:
     """One word among the numbers is a fault to report, and no reason to take them for names."""
     return pd.to_numeric(column, errors="coerce").notna().mean() > 0.5
 
@@ -32,10 +32,10 @@ def _is_whole(values: pd.DataFrame) -> bool:
     return bool((values.apply(pd.to_numeric, errors="coerce") % 1 == 0).all(axis=None))
 
 
-def _columns(table: pd.DataFrame) -> Columns:
+def columns_of(table: pd.DataFrame) -> Columns:
     """Columns of words describe the rows, as do numbers that count them or identify them."""
     every = range(table.shape[1])
-    numeric = [at for at in every if _is_numbers(table.iloc[:, at])]
+    numeric = [at for at in every if is_numbers(table.iloc[:, at])]
     words = [at for at in every if at not in numeric]
     if numeric[:1] == [0] and len(every) > 1 and _is_whole(table.iloc[:, :1]):
         first, rest = table.iloc[:, 0], table.iloc[:, 1:]
@@ -50,9 +50,9 @@ def _columns(table: pd.DataFrame) -> Columns:
 def run_of_table(table: pd.DataFrame, name: str, row_names: Sequence[object] | None) -> Run:
     if table.empty:
         raise InputError(f"{name} has no rows. Take it away.")
-    columns = _columns(table)
+    columns = columns_of(table)
     own = table.iloc[:, columns.own]
-    if own.shape[1] == 1 and not _is_numbers(own.iloc[:, 0]):
+    if own.shape[1] == 1 and not is_numbers(own.iloc[:, 0]):
         values = own.iloc[:, 0].to_numpy(object)
     elif all(dtype.kind in "fiub" for dtype in own.dtypes):
         values = own.to_numpy(np.float64, na_value=np.nan)
@@ -67,10 +67,24 @@ def run_of_table(table: pd.DataFrame, name: str, row_names: Sequence[object] | N
     )
 
 
-def with_values(table: pd.DataFrame, values: np.ndarray) -> pd.DataFrame:
+def rows_like(names: Array, wanted: Array, source: str, other: str) -> Array:
+    """The positions among `names` of the `wanted` ones, which must be the same in some order."""
+    if np.array_equal(names, wanted):
+        return np.arange(len(names))
+    index = pd.Index(names)
+    rows = index.get_indexer(wanted) if index.is_unique else np.array([-1])
+    if rows.min() < 0 or not len(set(rows)) == len(names) == len(wanted):
+        raise InputError(
+            f"{source} and {other} do not name the same rows, each once. They must be of the same "
+            "individuals, or the same vocabulary."
+        )
+    return rows
+
+
+def with_values(table: pd.DataFrame, values: Array) -> pd.DataFrame:
     """A copy of a table with new values in the run's own columns."""
     aligned = table.copy()
-    for at, column in zip(_columns(table).own, values.reshape(len(table), -1).T, strict=True):
+    for at, column in zip(columns_of(table).own, values.reshape(len(table), -1).T, strict=True):
         aligned.isetitem(at, column)
     return aligned
 

@@ -1,0 +1,187 @@
+"""The symmetry of some estimates, from a reference for some of their variables.
+
+A reference says more than the estimates do alone: one estimate is enough, and none need differ
+from the others. The usual account takes each variable's first axis, or its values if they are
+labels. Another axis, or signs, displace it only if they bring the estimates convincingly nearer.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from unswitch.core.errors import InputError
+from unswitch.discovery.readings import Reading, is_whole, readings
+from unswitch.discovery.reference import match_one
+from unswitch.discovery.score import CONVINCING, naming
+from unswitch.permutations.assignment import MAX_COMPONENTS
+from unswitch.rules.loop import spread_rows
+from unswitch.symmetries.actions import Action, Along, Coded, Labels
+from unswitch.symmetries.codes import sums_to_one
+from unswitch.symmetries.elements import Elements
+from unswitch.symmetries.groups import Permutation, SignedPermutation, Symmetry
+from unswitch.symmetries.sites import Site, Values
+
+_ROWS = 200
+_NUMBERS = 2**20  # in the estimates that are examined
+_MANY = 32  # an axis longer than this, and than the others, more likely holds observations
+_FINEST = 1e-6  # of the reference's mean square: a smaller misfit is no better
+_ROUNDING = 1 / 12  # the variance of rounding, which is the least misfit of whole numbers
+_SHUFFLED = 0.5  # of the misfit that shuffling an axis would leave
+
+
+class Account(NamedTuple):
+    symmetry: Symmetry
+    saving: float  # in the length of the residuals' description, less that of the elements
+    misfits: Mapping[Site, float]
+
+
+class _Variable:
+    """One site's estimates and its reference."""
+
+    def __init__(self, site: Site, values: Values, reference: Values) -> None:
+        self.site, self.values, self.target = site, site.read(values), site.read(reference)
+        self.both = np.concatenate([self.target, self.values])
+        self.whole = is_whole(self.both)
+        finest = _FINEST * float(np.mean(np.abs(self.both) ** 2.0)) + 1e-300
+        self.floor = _ROUNDING if self.whole else finest
+
+    def misfit(self, reading: Reading = (), elements: Elements | None = None) -> float:
+        moved = self.values
+        for action in reading:
+            assert elements is not None
+            moved = action.move(moved, elements)
+        return float(np.mean(np.abs(moved - 1.0 * self.target) ** 2)) + self.floor
+
+    def gain(self, misfit: float) -> float:
+        return self.values.size / 2 * math.log(self.misfit() / misfit)
+
+    def as_labels(self) -> tuple[Labels, int] | None:
+        """Many whole numbers in a short range, where -1 stands for no cluster."""
+        if not self.whole or self.site.stacked or self.values.ndim != 2:
+            return None
+        low, high = int(self.both.min()), int(self.both.max())
+        base = max(low, 0)
+        if low < -1 or not 1 < high - base + 1 <= self.values.shape[1] / 2:
+            return None
+        return Labels(self.site, base, (-1,) * (low < 0)), high - base + 1
+
+    def anchors(self) -> Iterator[tuple[Action, int]]:
+        """The plain ways to hold components, each with its K, and the usual one first."""
+        if labels := self.as_labels():
+            yield labels
+        shape = self.values.shape[1:]
+        axes = [0] if self.site.stacked else list(range(len(shape)))
+        if len(axes) == 2 and shape[0] > shape[1] > 1:
+            if shape[0] > _MANY or sums_to_one(self.both, 1):
+                axes.reverse()
+        for axis in axes:
+            if 1 < shape[axis] <= MAX_COMPONENTS:
+                yield Along(self.site, (axis,)), shape[axis]
+        if len(axes) > 1 and 1 < shape[0] == shape[1] <= _MANY:
+            yield Along(self.site, (0, 1)), shape[0]
+
+    def looks_shuffled(self, action: Action, misfit: float) -> bool:
+        """Whether the misfit is nearly that of a random order along the action's axis."""
+        if not isinstance(action, Along):
+            return True
+        return misfit > _SHUFFLED * 2 * float(self.target.var(axis=action.axes[0] + 1).mean())
+
+
+class _Search:
+    def __init__(self, sites: Sequence[Site], values: Values, reference: Values, named: bool) -> None:
+        size = sum(own[0].size for own in reference.values())
+        rows = spread_rows(len(next(iter(values.values()))), min(_ROWS, _NUMBERS // size + 1))
+        self.values = {name: values[name][rows] for name in reference}
+        self.reference, self.named = reference, named
+        self.variables = {site: _Variable(site, self.values, reference) for site in sites}
+
+    def _reading(
+        self, variable: _Variable, symmetry: Symmetry, elements: Elements
+    ) -> tuple[float, Reading]:
+        """The reading that fits best, unless the usual one fits about as well, and its gain."""
+        options = readings(variable.site, variable.both, type(symmetry), symmetry.k)
+        usual: Reading = tuple(a for a in symmetry.actions if a.site == variable.site)
+        if not usual and self.named:
+            usual = next(((a,) for a, k in variable.anchors() if k == symmetry.k), ())
+            if usual and isinstance(usual[0], Along) and variable.both.min() >= 0:
+                usual = (replace(usual[0], signed=not symmetry.flips),)
+        gains = {r: variable.gain(variable.misfit(r, elements)) for r in [usual, (), *options]}
+        best = max(gains, key=gains.__getitem__)
+        # With few numbers the bar is lower, or one estimate could never show a rewritten weight.
+        best = best if gains[best] > gains[usual] + min(CONVINCING, variable.values.size) else usual
+        return gains[best], best
+
+    def _actions(self, symmetry: Symmetry, elements: Elements) -> tuple[Action, ...]:
+        """Where names propose several stacks of the same variable, the best takes it."""
+        found = [self._reading(own, symmetry, elements) for own in self.variables.values()]
+        actions: list[Action] = []
+        for _, reading in sorted(found, key=lambda pair: -pair[0]):
+            taken = {name for action in actions for name in action.site.variables}
+            if reading and taken.isdisjoint(reading[0].site.variables):
+                actions += reading
+        return tuple(actions)
+
+    def grow(self, symmetry: Symmetry) -> Account:
+        """Add the variables that follow a first match, and match again on all of them."""
+        elements = match_one(symmetry, self.values, self.reference).elements
+        for _ in range(2):
+            actions = self._actions(symmetry, elements)
+            if not actions or set(actions) == set(symmetry.actions):
+                break
+            symmetry = symmetry.of(actions, symmetry.k)
+            elements = match_one(symmetry, self.values, self.reference).elements
+        misfits = {
+            site: own.misfit(tuple(a for a in symmetry.actions if a.site == site), elements)
+            for site, own in self.variables.items()
+        }
+        gain = sum(self.variables[site].gain(misfit) for site, misfit in misfits.items())
+        return Account(symmetry, gain - naming(symmetry, elements), misfits)
+
+    def _coverage(self, k: int) -> int:
+        """The number of variables that could have K components."""
+        return sum(
+            any(
+                isinstance(action, Coded) or not (isinstance(action, Along) and action.fixed)
+                for reading in readings(own.site, own.both, Permutation, k)
+                for action in reading[: own.values.ndim - 1]
+            )
+            for own in self.variables.values()
+        )
+
+    def best(self) -> Account:
+        anchors = [anchor for own in self.variables.values() for anchor in own.anchors()]
+        if not anchors:
+            raise InputError(
+                "The reference has no variable with a value for each of 2 to "
+                f"{MAX_COMPONENTS} components. Give one, such as to={{'mean': [0, 5]}}."
+            )
+        firsts = dict(first for own in self.variables.values() for first in [*own.anchors()][:1])
+        usual = max(firsts, key=lambda action: (self._coverage(firsts[action]), firsts[action]))
+        best = self.grow(Permutation.of([usual], firsts[usual]))
+        bar = max(best.saving, 0) + CONVINCING
+        for action, k in sorted(anchors, key=lambda anchor: anchor[1]):
+            variable = self.variables[action.site]
+            if k > max(best.symmetry.k, _MANY // 4) and action != usual:
+                if not variable.looks_shuffled(action, best.misfits[action.site]):
+                    continue
+            turns = isinstance(action, Along) and len(action.axes) == 1 and variable.both.min() < 0
+            for group in [Permutation] * (action != usual) + [SignedPermutation] * bool(turns):
+                rival = self.grow(group.of([action], k))
+                if rival.saving > bar:
+                    best, bar = rival, rival.saving + CONVINCING
+        return best
+
+
+def symmetry_from(
+    sites: Sequence[Site], values: Values, reference: Values, *, named: bool = True
+) -> Account:
+    """The symmetry on the reference's `sites` that brings `values` (S, ...) nearest to it.
+
+    If the user has `named` these variables, one with K entries moves unless it plainly does not.
+    """
+    return _Search(sites, values, reference, named).best()

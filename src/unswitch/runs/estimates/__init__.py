@@ -1,0 +1,1 @@
+"""Estimates made elsewhere, lined up with a reference or with each other."""

@@ -1,0 +1,129 @@
+"""A catalogue of components that appear and vanish from one draw or run to the next.
+
+Each entry is a Gaussian with a probability of being present. Draws are matched to the entries and
+the entries refitted, in turn. Entries are then split or dropped while that lowers the BIC.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from unswitch.core.errors import Array
+from unswitch.permutations.assignment import MAX_COMPONENTS
+from unswitch.rules.gaussian import Gaussian, Slots
+from unswitch.rules.loop import recentre, spread_rows, sweep
+
+_SEARCHED = 1000  # draws
+_MOST_SWEEPS = 30
+_TRIED_SPLITS = 3  # the most promising that may fail before the search ends
+_SPLIT_COORDINATES = 8
+_LEAST_MEMBERS = 4  # of an entry that may be split
+
+
+class _State(NamedTuple):
+    """`order` (S, E) holds each entry's component. Those from the draws' width up are absent."""
+
+    order: Array
+    slots: Slots
+    length: float
+
+
+def _criterion(theta: Array, present: Array, entries: int) -> Gaussian:
+    more = [(0, 0), (0, entries - theta.shape[1])]
+    return Gaussian(np.pad(theta, [*more, (0, 0)]), np.pad(present, more))
+
+
+def _settled(theta: Array, present: Array, slots: Slots) -> _State:
+    count, entries = len(theta), len(slots.mean)
+    criterion, order = _criterion(theta, present, entries), None
+    for _ in range(_MOST_SWEEPS):
+        done = sweep(criterion, slots, sums=True)
+        slots, objective = criterion.update(done.sums, count, slots)
+        if order is not None and np.array_equal(order, done.perms):
+            break
+        order = done.perms
+    return _State(done.perms, slots, objective + entries * (2 * theta.shape[2] + 1) * math.log(count))
+
+
+def _length(members: Array, count: int, floor: Array) -> float:
+    """Twice the negative log likelihood of one entry's members, up to a constant for each."""
+    share = len(members) / count
+    absent = (count - len(members)) * math.log1p(-share) if share < 1 else 0.0
+    variances = members.var(axis=0) + floor / (1 + len(members)) ** 3
+    return float(len(members) * (np.log(variances).sum() - 2 * math.log(share)) - 2 * absent)
+
+
+def _halves(members: Array) -> Iterator[Array]:
+    """Ways to part an entry's members: along a coordinate, or the core from the stragglers."""
+    scores = (members - np.median(members, axis=0)) / (members.std(axis=0) + 1e-300)
+    for column in scores.T[np.argsort(-members.var(axis=0), kind="stable")[:_SPLIT_COORDINATES]]:
+        ordered = np.sort(column)
+        yield column > column.mean()
+        yield column > ordered[np.diff(ordered).argmax()]
+    remoteness = np.sum(scores**2, axis=1)
+    for share in (0.5, 0.75, 0.9, 0.97):
+        yield remoteness > np.quantile(remoteness, share)
+
+
+def _splits(theta: Array, present: Array, state: _State) -> Iterator[Slots]:
+    """The entries with one of them split in two, the most promising first."""
+    count, entries = state.order.shape
+    criterion = _criterion(theta, present, entries + 1)
+    variance = criterion.pooled[1]
+    standard = criterion.theta[..., variance > 0] / np.sqrt(variance[variance > 0])
+    floor, found = np.ones(standard.shape[2]), []
+    for entry, own in enumerate(state.order.T):
+        rows = np.flatnonzero(criterion.occupied[np.arange(count), own])
+        members = standard[rows, own[rows]]
+        parts = _halves(members) if len(rows) >= _LEAST_MEMBERS else ()
+        changes = [
+            (sum(_length(members[side], count, floor) for side in (part, ~part)), rows[part])
+            for part in parts
+            if 0 < part.sum() < len(part)
+        ]
+        if changes:
+            length, moved = min(changes, key=lambda change: change[0])
+            found.append((length - _length(members, count, floor), entry, moved))
+    for _, entry, moved in sorted(found, key=lambda split: split[0])[:_TRIED_SPLITS]:
+        order = np.column_stack([state.order, np.full(count, entries)])
+        order[moved, entries], order[moved, entry] = order[moved, entry], entries
+        yield criterion.fitted(order)
+
+
+def _drops(state: _State, width: int) -> Iterator[Slots]:
+    """The entries without one of them, the rarest first."""
+    if len(state.slots.mean) > width:
+        for entry in np.argsort(state.slots.empty_cost, kind="stable"):
+            yield Slots(*(np.delete(part, entry, axis=0) for part in state.slots))
+
+
+def _improved(theta: Array, present: Array, state: _State) -> _State | None:
+    growing = _splits(theta, present, state) if state.order.shape[1] < MAX_COMPONENTS else ()
+    for rivals in (growing, _drops(state, theta.shape[1])):
+        for slots in rivals:
+            if (rival := _settled(theta, present, slots)).length < state.length:
+                return rival
+    return None
+
+
+def catalogue(theta: Array, present: Array) -> Array:
+    """For `theta` (S, J, d), the component (S, E) of each entry in each draw, or -1 if it has none.
+
+    The entries are in the order of their first number.
+    """
+    theta = np.where(present[..., None], theta, 0.0)
+    fullest = present.sum(axis=1).argmax()
+    rows = np.union1d(spread_rows(len(theta), _SEARCHED), [fullest])
+    some, had = theta[rows], present[rows]
+    state = _settled(some, had, recentre(Gaussian(some, had)).centre)
+    while (better := _improved(some, had, state)) is not None:
+        state = better
+    criterion = _criterion(theta, present, state.order.shape[1])
+    order = sweep(criterion, state.slots).perms
+    order = np.where(np.take_along_axis(criterion.occupied, order, axis=1), order, -1)
+    ranked = np.lexsort(state.slots.mean.T[::-1])
+    return order[:, ranked[(order >= 0).any(axis=0)[ranked]]]
