@@ -171,7 +171,7 @@ def test_label_arrays_follow(stated):
 def test_estimates_that_all_move_alike_are_asked_about_unless_the_shape_tells():
     one = {"mean": [5.0, 0.0, 9.0], "weight": [0.2, 0.3, 0.5]}
     assert us.align(one, to={"mean": [0, 5, 9]})["weight"].tolist() == [0.3, 0.2, 0.5]
-    with pytest.raises(us.AmbiguousError, match=r"components={'mean': 0, 'se': 0}"):
+    with pytest.raises(us.AmbiguousError, match=r"components={'mean': 0, 'se': 0,"):
         us.align(one | {"se": [0.1, 0.2, 0.4]}, to={"mean": [0, 5, 9]})
 
 

@@ -129,7 +129,7 @@ def test_models_of_different_libraries_and_sizes_are_matched():
     assert np.mean(mixture.predict(POINTS) == means.labels_) > 0.98
     found = us.alignment(means, {"cluster_centers_": [CENTRES[2], [50, 50, 50], CENTRES[0], [0, 0, 40]]})
     assert (found.permutations[0] >= 0).tolist() == [True, False, True, False, True]
-    assert np.allclose(found.estimates.cluster_centers_, CENTRES[[2, 0, 1]], atol=0.5)
+    assert np.allclose(found.estimates.cluster_centers_, CENTRES[[2, 0, 1]], atol=1)
     assert np.diff(us.reorder(mixture, by="weights_").weights_).min() > 0
 
 

@@ -8,7 +8,7 @@ labels. Another axis, or signs, displace it only if they bring the estimates con
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ from unswitch.symmetries.actions import Action, Along, Coded, Labels
 from unswitch.symmetries.codes import sums_to_one
 from unswitch.symmetries.elements import Elements
 from unswitch.symmetries.groups import Permutation, SignedPermutation, Symmetry
+from unswitch.symmetries.names import marks_of
 from unswitch.symmetries.sites import Site, Values
 
 _ROWS = 200
@@ -92,6 +93,16 @@ class _Variable:
         return misfit > _SHUFFLED * 2 * float(self.target.var(axis=action.axes[0] + 1).mean())
 
 
+def _disjoint(ranked: Iterable[Reading]) -> list[Action]:
+    """Where names propose several stacks of the same variable, the first takes it."""
+    actions: list[Action] = []
+    for reading in filter(None, ranked):
+        taken = {name for action in actions for name in action.site.variables}
+        if taken.isdisjoint(reading[0].site.variables):
+            actions += reading
+    return actions
+
+
 class _Search:
     def __init__(self, sites: Sequence[Site], values: Values, reference: Values, named: bool) -> None:
         size = sum(own[0].size for own in reference.values())
@@ -100,37 +111,38 @@ class _Search:
         self.reference, self.named = reference, named
         self.variables = {site: _Variable(site, self.values, reference) for site in sites}
 
+    def _usual(self, variable: _Variable, group: type[Symmetry], k: int) -> Reading:
+        """What a variable that the user has named does, if nothing shows otherwise."""
+        action = next((a for a, size in variable.anchors() if size == k and self.named), None)
+        if isinstance(action, Along) and group.flips and variable.both.min() >= 0:
+            action = replace(action, signed=False)
+        return () if action is None else (action,)
+
     def _reading(
         self, variable: _Variable, symmetry: Symmetry, elements: Elements
     ) -> tuple[float, Reading]:
         """The reading that fits best, unless the usual one fits about as well, and its gain."""
         options = readings(variable.site, variable.both, type(symmetry), symmetry.k)
-        usual: Reading = tuple(a for a in symmetry.actions if a.site == variable.site)
-        if not usual and self.named:
-            usual = next(((a,) for a, k in variable.anchors() if k == symmetry.k), ())
-            if usual and isinstance(usual[0], Along) and variable.both.min() >= 0:
-                usual = (replace(usual[0], signed=not symmetry.flips),)
+        if variable.site.stacked:  # numbered variables have no background
+            options = [own for own in options if not getattr(own[0], "fixed", ())]
+        own = tuple(action for action in symmetry.actions if action.site == variable.site)
+        usual = own or self._usual(variable, type(symmetry), symmetry.k)
         gains = {r: variable.gain(variable.misfit(r, elements)) for r in [usual, (), *options]}
         best = max(gains, key=gains.__getitem__)
         # With few numbers the bar is lower, or one estimate could never show a rewritten weight.
         best = best if gains[best] > gains[usual] + min(CONVINCING, variable.values.size) else usual
         return gains[best], best
 
-    def _actions(self, symmetry: Symmetry, elements: Elements) -> tuple[Action, ...]:
-        """Where names propose several stacks of the same variable, the best takes it."""
-        found = [self._reading(own, symmetry, elements) for own in self.variables.values()]
-        actions: list[Action] = []
-        for _, reading in sorted(found, key=lambda pair: -pair[0]):
-            taken = {name for action in actions for name in action.site.variables}
-            if reading and taken.isdisjoint(reading[0].site.variables):
-                actions += reading
-        return tuple(actions)
+    def grow(self, symmetry: Symmetry, *, keep: bool = False) -> Account:
+        """Add the variables that follow a first match, and match again on all of them.
 
-    def grow(self, symmetry: Symmetry) -> Account:
-        """Add the variables that follow a first match, and match again on all of them."""
+        The first actions are tested again with the rest, unless they are to be kept.
+        """
         elements = match_one(symmetry, self.values, self.reference).elements
+        kept = [(action,) for action in symmetry.actions if keep]
         for _ in range(2):
-            actions = self._actions(symmetry, elements)
+            found = [self._reading(own, symmetry, elements) for own in self.variables.values()]
+            actions = _disjoint([*kept, *(own for _, own in sorted(found, key=lambda f: -f[0]))])
             if not actions or set(actions) == set(symmetry.actions):
                 break
             symmetry = symmetry.of(actions, symmetry.k)
@@ -162,7 +174,12 @@ class _Search:
             )
         firsts = dict(first for own in self.variables.values() for first in [*own.anchors()][:1])
         usual = max(firsts, key=lambda action: (self._coverage(firsts[action]), firsts[action]))
-        best = self.grow(Permutation.of([usual], firsts[usual]))
+        others = [
+            self._usual(own, Permutation, firsts[usual])
+            for site, own in self.variables.items()
+            if not site.stacked or marks_of(site) == marks_of(usual.site) or marks_of(site)[0].isdecimal()
+        ]
+        best = self.grow(Permutation.of(_disjoint([(usual,), *others]), firsts[usual]), keep=True)
         bar = max(best.saving, 0) + CONVINCING
         for action, k in sorted(anchors, key=lambda anchor: anchor[1]):
             variable = self.variables[action.site]
@@ -170,7 +187,7 @@ class _Search:
                 if not variable.looks_shuffled(action, best.misfits[action.site]):
                     continue
             turns = isinstance(action, Along) and len(action.axes) == 1 and variable.both.min() < 0
-            for group in [Permutation] * (action != usual) + [SignedPermutation] * bool(turns):
+            for group in [Permutation] + [SignedPermutation] * bool(turns):
                 rival = self.grow(group.of([action], k))
                 if rival.saving > bar:
                     best, bar = rival, rival.saving + CONVINCING

@@ -83,8 +83,7 @@ def stem(name: object) -> str:
 
 
 def _spelling(name: object) -> str:
-    plain = stem(name).lower().rstrip("_")
-    return _SPELLINGS.get(plain, plain)
+    return stem(name).lower()
 
 
 def numbered_stacks(variables: Mapping[str, Any]) -> dict[str, Site]:
@@ -138,6 +137,8 @@ def by_site(form: Form, reference: Reference) -> dict[Site, Array]:
         given = {ARRAY: rows if form.values[ARRAY].shape[2:] == rows.shape[1:] else main}
     elif list(given) == [ARRAY] and ARRAY not in form.variables:
         given = _as_matrix(form, given[ARRAY], reference.component_names is not None)
+    if form.symmetry is not None:  # models, whose own attributes the reference may name
+        given = {_SPELLINGS.get(own := name.rstrip("_"), own): v for name, v in given.items()}
     sites = {_spelling(name): site for name, site in stacks(form.variables).items()}
     sites |= {_spelling(name): Site.of(name) for name in form.variables}
     own = {name: as_variable(name, value[None]) for name, value in given.items()}
