@@ -14,6 +14,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from unswitch.core.errors import AmbiguousError, Array, InputError, listing, real_array, unknown
+from unswitch.draws.tables import as_frame
 from unswitch.draws.text import read_lines
 from unswitch.permutations.assignment import check_components
 from unswitch.runs.ensemble.folders import Reader
@@ -34,6 +35,7 @@ def _run_of(item: Any, name: str, data: Any) -> Run:
         return Run(
             name, profile.T, model.kind, row_names, fit=model.fit(), model=model, transposed=True
         )
+    item = item if (frame := as_frame(item)) is None else frame
     if isinstance(item, pd.Series | pd.DataFrame):
         table = pd.DataFrame(item)
         names = None if isinstance(table.index, pd.RangeIndex) else table.index

@@ -14,6 +14,7 @@ from unswitch.core import threads
 from unswitch.core.errors import InputError, UnswitchWarning, listing, positive_number
 from unswitch.core.files import PathLike
 from unswitch.core.progress import progress_bar
+from unswitch.draws.tables import refuse_text_options
 from unswitch.runs.ensemble import inputs
 from unswitch.runs.ensemble.folders import Reader
 from unswitch.runs.ensemble.levels import Ladder
@@ -92,6 +93,8 @@ def consensus(
     in_file = isinstance(populations, str | os.PathLike)
     reader = Reader(decimal, encoding, [Path(str(populations))] if in_file else [])
     found, kind = inputs.settle(inputs.gather(runs, reader, data), kind, axis)
+    if not (in_file or any(run.file for run in found)):
+        refuse_text_options("runs that are not in files", decimal, encoding)
     if reader.strays:
         warnings.warn(f"Left out, as not runs: {listing(reader.strays)}.", UnswitchWarning, 3)
     if fit is not None:

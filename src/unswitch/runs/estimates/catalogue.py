@@ -21,7 +21,9 @@ _SEARCHED = 1000  # draws
 _MOST_SWEEPS = 30
 _TRIED_SPLITS = 3  # the most promising that may fail before the search ends
 _SPLIT_COORDINATES = 8
-_LEAST_MEMBERS = 4  # of an entry that may be split
+_STARTS = 6
+_FEW_MEMBERS = 5  # too few to show an entry's own spread, so that the other entries' is taken
+_STRANGER = 10.0  # usual standard deviations, past which two of those few are not one component
 
 
 class _State(NamedTuple):
@@ -79,7 +81,7 @@ def _splits(theta: Array, present: Array, state: _State) -> Iterator[Slots]:
     for entry, own in enumerate(state.order.T):
         rows = np.flatnonzero(criterion.occupied[np.arange(count), own])
         members = standard[rows, own[rows]]
-        parts = _halves(members) if len(rows) >= _LEAST_MEMBERS else ()
+        parts = _halves(members) if len(rows) >= _FEW_MEMBERS else ()
         changes = [
             (sum(_length(members[side], count, floor) for side in (part, ~part)), rows[part])
             for part in parts
@@ -110,6 +112,24 @@ def _improved(theta: Array, present: Array, state: _State) -> _State | None:
     return None
 
 
+def _without_strangers(theta: Array, order: Array) -> Array:
+    """The entries, with each rare one parted into its members that are near each other."""
+    members = [theta[own >= 0, own[own >= 0]] for own in order.T]
+    variances = [own.var(axis=0) for own in members if len(own) >= _FEW_MEMBERS]
+    usual = np.median(variances, axis=0) if variances else np.zeros(theta.shape[2])
+    if not usual.any():
+        return order
+    entries = []
+    for own, values in zip(order.T, members, strict=True):
+        rows, scaled = np.flatnonzero(own >= 0), values[:, usual > 0] / np.sqrt(usual[usual > 0])
+        while len(rows):
+            far = np.mean((scaled - scaled[0]) ** 2, axis=1) > _STRANGER**2
+            far &= len(values) < _FEW_MEMBERS
+            entries.append(np.where(np.isin(np.arange(len(own)), rows[~far]), own, -1))
+            rows, scaled = rows[far], scaled[far]
+    return np.column_stack(entries)
+
+
 def catalogue(theta: Array, present: Array) -> Array:
     """For `theta` (S, J, d), the component (S, E) of each entry in each draw, or -1 if it has none.
 
@@ -119,11 +139,16 @@ def catalogue(theta: Array, present: Array) -> Array:
     fullest = present.sum(axis=1).argmax()
     rows = np.union1d(spread_rows(len(theta), _SEARCHED), [fullest])
     some, had = theta[rows], present[rows]
-    state = _settled(some, had, recentre(Gaussian(some, had)).centre)
+    state = _settled(some, had, recentre(Gaussian(some, had), starts=_STARTS).centre)
     while (better := _improved(some, had, state)) is not None:
         state = better
     criterion = _criterion(theta, present, state.order.shape[1])
     order = sweep(criterion, state.slots).perms
     order = np.where(np.take_along_axis(criterion.occupied, order, axis=1), order, -1)
-    ranked = np.lexsort(state.slots.mean.T[::-1])
-    return order[:, ranked[(order >= 0).any(axis=0)[ranked]]]
+    order = _without_strangers(theta, order[:, (order >= 0).any(axis=0)])
+    return order[:, np.lexsort(means_of(theta, order).T[::-1])]
+
+
+def means_of(theta: Array, order: Array) -> Array:
+    """(E, d): the mean of each entry's members."""
+    return np.array([theta[own >= 0, own[own >= 0]].mean(axis=0) for own in order.T])

@@ -109,6 +109,8 @@ def _first_symmetries(
         return [Permutation(**stated.more).bound(variables)], True
     if is_model and ARRAY not in reference and len({len(np.atleast_1d(t)) for t in targets.values()}) == 1:
         found: list[Symmetry] = [Permutation.of(map(Along, targets), len(next(iter(targets.values()))))]
+    elif reference and all(target.shape == (1,) for target in targets.values()):  # K is 1
+        found = [Permutation.of(map(Along, targets), 1)]
     elif reference:
         values = _taken(form.values, complete_rows(form.values, names), names)
         wanted = {name: reference[name] for name in names}

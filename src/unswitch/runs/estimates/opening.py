@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from unswitch.core.errors import Array, InputError
-from unswitch.draws.tables import read_table
+from unswitch.draws.tables import as_frame, read_table, refuse_text_options
 from unswitch.interop.adapter import Axes
 from unswitch.runs.estimates import forms
 from unswitch.runs.estimates.forms import ARRAY, Form
@@ -55,10 +55,13 @@ def open_estimates(
     decimal: str | None,
     encoding: str | None,
 ) -> Form:
+    estimates = estimates if (frame := as_frame(estimates)) is None else frame
     is_list = isinstance(estimates, list | tuple)
     items = list(estimates) if is_list else [estimates]
     if not items:
         raise InputError("There are no estimates. Give at least one.")
+    if not any(isinstance(item, str | os.PathLike) for item in items) and not reference.in_file:
+        refuse_text_options("estimates that are not in a file", decimal, encoding)
     if as_model(items[0]):
         models = [model for item in items if (model := as_model(item))]
         if len(models) < len(items):
@@ -82,4 +85,8 @@ def open_estimates(
     if all(isinstance(item, Mapping) for item in items):
         return forms.of_mappings(items)
     array = forms.as_array(ARRAY, estimates)
+    if array.ndim < 2 and not reference.values:
+        raise InputError(
+            "Give several estimates, on a first axis, or a reference with to=. reorder sorts one."
+        )
     return forms.of_array(array, _is_one(array, reference))

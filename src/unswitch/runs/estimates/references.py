@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ import pandas as pd
 
 from unswitch.core.errors import Array, InputError, listing, real_array, unknown
 from unswitch.draws.sheets import read_sheet
+from unswitch.draws.tables import as_frame
 from unswitch.mixtures.mixture import Mixture
 from unswitch.runs.ensemble.tables import columns_of
 from unswitch.runs.estimates.forms import ARRAY, Form, as_variable, matrix_of, of_table
@@ -36,6 +37,7 @@ class Reference:
     is_model: bool = False  # then its components come first, and estimates may lack some variables
     feature_names: Array | None = None
     component_names: Sequence[str] | None = None  # of a table with a column for each
+    in_file: bool = False
 
 
 def read_matrix(path: Any, decimal: str | None, encoding: str | None) -> pd.DataFrame:
@@ -49,7 +51,8 @@ def open_reference(to: Any, decimal: str | None, encoding: str | None) -> Refere
     if to is None:
         return Reference()
     if isinstance(to, str | os.PathLike):
-        to = read_matrix(to, decimal, encoding)
+        return replace(open_reference(read_matrix(to, decimal, encoding), None, None), in_file=True)
+    to = to if (frame := as_frame(to)) is None else frame
     if isinstance(to, pd.Series) and not pd.api.types.is_numeric_dtype(to.index):
         to = pd.DataFrame([to])
     if isinstance(to, pd.DataFrame) and len(to) > 1:

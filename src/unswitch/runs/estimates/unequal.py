@@ -16,7 +16,7 @@ from unswitch.core.errors import Array, InputError, listing
 from unswitch.discovery.pairing import Metric, Pairing, unit_lengths
 from unswitch.discovery.reference import metric_of
 from unswitch.permutations.assignment import check_components
-from unswitch.runs.estimates.catalogue import catalogue
+from unswitch.runs.estimates.catalogue import catalogue, means_of
 from unswitch.runs.estimates.equal import Stated, filled
 from unswitch.discovery.beside_reference import followed
 from unswitch.runs.estimates.forms import Form
@@ -146,8 +146,8 @@ def _catalogued(pairing: Pairing) -> Partners:
             "or use consensus."
         )
     components = catalogue(pairing.theta, pairing.present)
-    means = [pairing.theta[own >= 0, own[own >= 0]].mean(axis=0) for own in components.T]
-    target = unit_lengths(np.array(means)) if pairing.metric == "cosine" else np.array(means)
+    means = means_of(pairing.theta, components)
+    target = unit_lengths(means) if pairing.metric == "cosine" else means
     return scored(replace(pairing, target=target), components)
 
 
