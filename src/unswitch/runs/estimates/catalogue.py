@@ -19,7 +19,8 @@ from unswitch.rules.loop import recentre, spread_rows, sweep
 
 _SEARCHED = 1000  # draws
 _MOST_SWEEPS = 30
-_TRIED_SPLITS = 3  # the most promising that may fail before the search ends
+_GAIN = 1.0  # in BIC, below which a change is not worth making
+_TRIED_SPLITS, _TRIED_DROPS = 3, 6  # the most promising that may fail before the search ends
 _SPLIT_COORDINATES = 8
 _STARTS = 6
 _FEW_MEMBERS = 5  # too few to show an entry's own spread, so that the other entries' is taken
@@ -96,20 +97,28 @@ def _splits(theta: Array, present: Array, state: _State) -> Iterator[Slots]:
         yield criterion.fitted(order)
 
 
-def _drops(state: _State, width: int) -> Iterator[Slots]:
-    """The entries without one of them, the rarest first."""
-    if len(state.slots.mean) > width:
-        for entry in np.argsort(state.slots.empty_cost, kind="stable"):
-            yield Slots(*(np.delete(part, entry, axis=0) for part in state.slots))
+def _drops(slots: Slots, width: int, most: int) -> Iterator[Slots]:
+    """The entries without one of them, and first one that a commoner entry would explain."""
+    if len(slots.mean) > width:
+        squares = np.sum((slots.mean[:, None] - slots.mean) ** 2 * slots.precision, axis=2)
+        rank = np.argsort(np.argsort(slots.empty_cost, kind="stable"))
+        nearest = np.where(rank[:, None] < rank, squares, np.inf).min(axis=1)
+        for entry in np.argsort(nearest, kind="stable")[:most]:
+            yield Slots(*(np.delete(part, entry, axis=0) for part in slots))
+
+
+def _rivals(theta: Array, present: Array, state: _State) -> Iterator[_State]:
+    """Half of an entry that is split may repeat another, so a drop may follow a split."""
+    width = theta.shape[1]
+    for slots in _splits(theta, present, state) if state.order.shape[1] < MAX_COMPONENTS else ():
+        yield (larger := _settled(theta, present, slots))
+        yield from (_settled(theta, present, own) for own in _drops(larger.slots, width, 1))
+    yield from (_settled(theta, present, own) for own in _drops(state.slots, width, _TRIED_DROPS))
 
 
 def _improved(theta: Array, present: Array, state: _State) -> _State | None:
-    growing = _splits(theta, present, state) if state.order.shape[1] < MAX_COMPONENTS else ()
-    for rivals in (growing, _drops(state, theta.shape[1])):
-        for slots in rivals:
-            if (rival := _settled(theta, present, slots)).length < state.length:
-                return rival
-    return None
+    better = (own for own in _rivals(theta, present, state) if own.length < state.length - _GAIN)
+    return next(better, None)
 
 
 def _without_strangers(theta: Array, order: Array) -> Array:
