@@ -42,6 +42,14 @@ def test_sources_that_are_never_all_present_get_an_entry_each():
     assert padded.shape[1] < 6 and same(us.align(padded), true)
 
 
+@pytest.mark.parametrize("seed", [3, 4])
+def test_close_sources_are_not_merged(seed):
+    rng = np.random.default_rng(seed)
+    there = rng.random((400, 8)) < rng.uniform(0.1, 1, 8)
+    draws = [rng.permutation(rng.normal(np.arange(8), 0.2)[own]) for own in there]
+    assert np.allclose(us.alignment(draws).inclusion, there.mean(axis=0), atol=0.03)
+
+
 def test_tables_and_datasets_grow_to_hold_the_catalogue():
     true, padded, _ = appearing(np.random.default_rng(0), 200, 0.2)
     names = [f"{name}{j}" for j in range(padded.shape[1]) for name in ("f", "a")]

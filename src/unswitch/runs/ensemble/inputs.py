@@ -18,11 +18,9 @@ from unswitch.draws.tables import as_frame
 from unswitch.draws.text import read_lines
 from unswitch.permutations.assignment import check_components
 from unswitch.runs.ensemble.folders import Reader
-from unswitch.runs.ensemble.run import Kind, Run
+from unswitch.runs.ensemble.run import ROUNDING, Kind, Run
 from unswitch.runs.ensemble.tables import rows_like, run_of_table
 from unswitch.runs.own_models import as_model
-
-_ROUNDING = 0.03  # by which a row's shares may miss their total, as STRUCTURE prints three digits
 
 
 def _run_of(item: Any, name: str, data: Any) -> Run:
@@ -102,7 +100,7 @@ def _are_labels(values: Array) -> bool:
 def _are_shares(values: Array) -> bool:
     totals = values.sum(axis=1, dtype=np.float64)
     return bool(
-        values.min() >= 0 and (abs(totals / (np.median(totals) or 1) - 1) < _ROUNDING).all()
+        values.min() >= 0 and (abs(totals / (np.median(totals) or 1) - 1) < ROUNDING).all()
     )
 
 

@@ -17,6 +17,8 @@ from unswitch.permutations.algebra import invert
 Kind = Literal["memberships", "labels", "profiles", "loadings", "centres"]
 SHARES = ("memberships", "labels")  # the kinds whose components merge by adding
 
+ROUNDING = 0.03  # by which a row's shares may miss their total, as STRUCTURE prints three digits
+
 
 class Move(NamedTuple):
     """Component k of the aligned run is `signs[k]` times component `permutation[k]` of the raw."""

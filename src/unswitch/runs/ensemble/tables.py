@@ -13,7 +13,7 @@ import pandas as pd
 from unswitch.core.errors import Array, InputError
 from unswitch.draws.numerals import numbers_of
 from unswitch.draws.sheets import read_sheet
-from unswitch.runs.ensemble.run import Move, Run, RunFile
+from unswitch.runs.ensemble.run import ROUNDING, Move, Run, RunFile
 
 
 class Columns(NamedTuple):
@@ -42,6 +42,11 @@ def columns_of(table: pd.DataFrame) -> Columns:
         counts_rows = (np.diff(pd.to_numeric(first)) == 1).all()
         if first.is_unique and (counts_rows or len(every) == 2 or not _is_whole(rest)):
             words.insert(0, numeric.pop(0))
+    numbers = table.iloc[:, numeric].apply(pd.to_numeric, errors="coerce").to_numpy(np.float64)
+    codes = (numbers % 1 == 0).all(axis=0) & (numbers.max(axis=0, initial=0) > 1)
+    if np.allclose(numbers[:, ~codes].sum(axis=1), 1, atol=ROUNDING) and (~codes).sum() > 1:
+        words += np.compress(codes, numeric).tolist()  # such as a population beside shares
+        numeric = np.compress(~codes, numeric).tolist()
     if not numeric:  # labels that are words
         numeric, words = words[-1:], words[:-1]
     return Columns(numeric, next((at for at in words if table.iloc[:, at].is_unique), None))

@@ -52,12 +52,13 @@ def _settled(theta: Array, present: Array, slots: Slots) -> _State:
     return _State(done.perms, slots, objective + entries * (2 * theta.shape[2] + 1) * math.log(count))
 
 
-def _length(members: Array, count: int, floor: Array) -> float:
-    """Twice the negative log likelihood of one entry's members, up to a constant for each."""
-    share = len(members) / count
-    absent = (count - len(members)) * math.log1p(-share) if share < 1 else 0.0
-    variances = members.var(axis=0) + floor / (1 + len(members)) ** 3
-    return float(len(members) * (np.log(variances).sum() - 2 * math.log(share)) - 2 * absent)
+def _length(members: Array) -> float:
+    """Twice the negative log likelihood of one part of a Gaussian mixture, up to a constant.
+
+    The members are in units of the spread of all components. A part with few is taken to be wide.
+    """
+    variances = members.var(axis=0) + 1 / (1 + len(members)) ** 3
+    return float(len(members) * (np.log(variances).sum() - 2 * math.log(len(members))))
 
 
 def _halves(members: Array) -> Iterator[Array]:
@@ -78,19 +79,19 @@ def _splits(theta: Array, present: Array, state: _State) -> Iterator[Slots]:
     criterion = _criterion(theta, present, entries + 1)
     variance = criterion.pooled[1]
     standard = criterion.theta[..., variance > 0] / np.sqrt(variance[variance > 0])
-    floor, found = np.ones(standard.shape[2]), []
+    found = []
     for entry, own in enumerate(state.order.T):
         rows = np.flatnonzero(criterion.occupied[np.arange(count), own])
         members = standard[rows, own[rows]]
         parts = _halves(members) if len(rows) >= _FEW_MEMBERS else ()
         changes = [
-            (sum(_length(members[side], count, floor) for side in (part, ~part)), rows[part])
+            (sum(_length(members[side]) for side in (part, ~part)), rows[part])
             for part in parts
             if 0 < part.sum() < len(part)
         ]
         if changes:
             length, moved = min(changes, key=lambda change: change[0])
-            found.append((length - _length(members, count, floor), entry, moved))
+            found.append(((length - _length(members)) / math.sqrt(len(rows)), entry, moved))
     for _, entry, moved in sorted(found, key=lambda split: split[0])[:_TRIED_SPLITS]:
         order = np.column_stack([state.order, np.full(count, entries)])
         order[moved, entries], order[moved, entry] = order[moved, entry], entries
