@@ -22,7 +22,7 @@ ANCESTRY_HEADING = "Inferred ancestry of individuals"
 INDIVIDUAL = re.compile(r"\s*(\d+)\s+(?:(\S+)\s+)?\(\s*\d+\s*\)\s*(\S*?)\s*:(.*)")
 _WORD = re.compile(r"\S+")
 _INTERVAL = re.compile(r"\([\d.]+,\s*[\d.]+\)")
-_DECIMAL = re.compile(r"(?<!\S)(?:-?\d+\.\d+|-?nan|-)(?!\S)")
+_DECIMAL = re.compile(r"(?<!\S)(?:-?\d+\.\d+|-?nan|   -  |-)(?!\S)")
 _ABOUT_CLUSTER = re.compile(r"(cluster\s+|Mean value of [A-Za-z]+_)(\d+)(\s*[:=])(.*)")
 _DIVERGENCES = re.compile(r"(\s*)(\d+)(\s.*(?<!\S)-(?!\S).*)")  # a dash stands on the diagonal
 _STRUCTURE_FIT = re.compile(r"^Estimated Ln Prob of Data\s*=\s*(\S+)", re.MULTILINE)

@@ -185,8 +185,9 @@ class Consensus(Result):
     def statements(self) -> list[str]:
         several = [k for k, level in self.levels.items() if len(level.modes) > 1]
         rows = _count(len(self._runs[0].values), "row" if self.kind in SHARES else "feature")
+        what = self.kind if self.kind == "centres" else f"{self.kind} for {rows}"
         lines = [
-            f"Aligned {_count(len(self._runs), 'run')} of {self.kind} for {rows}, at "
+            f"Aligned {_count(len(self._runs), 'run')} of {what}, at "
             f"K={listing(self.levels, 30)}. "
             + (
                 f"The runs disagree at K={listing(several, 30)}."
