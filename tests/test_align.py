@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from cases import MIXTURES
-
 from simulated_runs import ancestry, noisy_shares
 from typer.testing import CliRunner
 
@@ -113,7 +112,10 @@ def test_memberships_and_labels_keep_their_people_in_place(count, n):
 def test_labels_with_noise_points_and_another_number_of_clusters():
     reference = np.repeat([0, 1, 2, -1], 10)
     own = np.repeat([2, 2, 0, 3, 1, 1, -1, -1], [5, 5, 7, 3, 5, 5, 5, 5])
-    assert us.align(own, to=reference).tolist() == np.repeat([0, 1, 3, 2, -1], [10, 7, 3, 10, 10]).tolist()
+    assert (
+        us.align(own, to=reference).tolist()
+        == np.repeat([0, 1, 3, 2, -1], [10, 7, 3, 10, 10]).tolist()
+    )
 
 
 @pytest.mark.parametrize("k", [3, 50])
@@ -184,9 +186,13 @@ def test_signs_and_rotations(count):
     turned = true["L"][:, :, [1, 2, 0]] * rng.choice([-1, 1], (count, 1, 3)) * [1, -1, 1]
     assert np.array_equal(us.align(turned, to=loadings), true["L"])
     found = us.alignment({"L": turned}, {"L": loadings}, symmetries=[signed])
-    assert np.array_equal(permute(turned, found.permutations, (1,)) * found.signs[:, None], true["L"])
+    assert np.array_equal(
+        permute(turned, found.permutations, (1,)) * found.signs[:, None], true["L"]
+    )
     rotated = true["L"] @ np.linalg.qr(rng.normal(size=(count, 3, 3)))[0]
-    assert np.allclose(us.align({"L": rotated}, {"L": loadings}, symmetries=rotation)["L"], true["L"], atol=0.1)
+    assert np.allclose(
+        us.align({"L": rotated}, {"L": loadings}, symmetries=rotation)["L"], true["L"], atol=0.1
+    )
     assert us.align({"L": rotated}, symmetries=rotation)["L"].std(axis=0).max() < 0.1
 
 
@@ -196,7 +202,9 @@ def test_two_symmetries_on_one_table():
     true = blocks + 0.02 * rng.normal(size=(25, 3, 4))
     raw = permute(permute(true, shuffles(25, 3, rng)), shuffles(25, 4, rng), (1,))
     both = [us.symmetries.Permutation({"alpha": axis}) for axis in (0, 1)]
-    assert np.array_equal(us.align({"alpha": raw}, {"alpha": blocks}, symmetries=both)["alpha"], true)
+    assert np.array_equal(
+        us.align({"alpha": raw}, {"alpha": blocks}, symmetries=both)["alpha"], true
+    )
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -219,7 +227,9 @@ def test_margins_are_those_of_enumeration_and_ambiguous_matches_are_counted_alou
     truth = np.array([0, 1.0, 5])
     raw = truth + 0.6 * rng.normal(size=(200, 3))
     found = us.alignment(raw, truth)
-    costs = np.sort([((raw[:, o] - truth) ** 2).sum(axis=1) for o in itertools.permutations(range(3))], axis=0)
+    costs = np.sort(
+        [((raw[:, o] - truth) ** 2).sum(axis=1) for o in itertools.permutations(range(3))], axis=0
+    )
     assert np.allclose(found.margins, (costs[1] - costs[0]) / (costs[0].mean() / 3))
     wrong = found.permutations[:, 0] != 0
     assert found.ambiguous[wrong].mean() > 2 * found.ambiguous[~wrong].mean() > 0
@@ -236,7 +246,10 @@ def test_margins_are_those_of_enumeration_and_ambiguous_matches_are_counted_alou
             "id,seed,region,version,mean1,mean2\n003,9007199254740993,NA,1.10,0.20,5.10\n"
             "004,9007199254740995,-x,1.20,0.1,4.9\n",
         ),
-        (";mean1;mean2\nr_1;5,5;0,25\nr_2;0,5;4,75\n", ";mean1;mean2\nr_1;0,25;5,5\nr_2;0,5;4,75\n"),
+        (
+            ";mean1;mean2\nr_1;5,5;0,25\nr_2;0,5;4,75\n",
+            ";mean1;mean2\nr_1;0,25;5,5\nr_2;0,5;4,75\n",
+        ),
     ],
 )
 def test_the_command_keeps_every_other_cell_as_it_was_typed(text, expected, tmp_path):
@@ -268,11 +281,18 @@ def test_bad_input_is_named(estimates, options, message):
 
 
 def test_one_fit_is_sorted_or_permuted():
-    fit = {"weight": [0.2, 0.5, 0.3], "trans": np.arange(9.0).reshape(3, 3), "z": [1, 1, 2, 3], "n": 4}
+    fit = {
+        "weight": [0.2, 0.5, 0.3],
+        "trans": np.arange(9.0).reshape(3, 3),
+        "z": [1, 1, 2, 3],
+        "n": 4,
+    }
     stated = {"components": {"weight": 0, "trans": (0, 1)}, "labels": {"z": 1}}
     found = us.reorder(fit, by="weight", descending=True, **stated)
     assert found["z"].tolist() == [3, 3, 1, 2] and found["trans"][0].tolist() == [4, 5, 3]
-    assert np.array_equal(us.reorder(found, invert(np.array([1, 2, 0])), **stated)["trans"], fit["trans"])
+    assert np.array_equal(
+        us.reorder(found, invert(np.array([1, 2, 0])), **stated)["trans"], fit["trans"]
+    )
     assert np.array_equal(us.reorder(TRUTH, by=lambda m: -m.mean).mean, np.sort(TRUTH.mean)[::-1])
     assert us.reorder(np.eye(5, 3), [1, 2, 0])[0].tolist() == [0, 0, 1]
     with pytest.raises(us.AmbiguousError, match="trans"):

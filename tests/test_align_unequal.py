@@ -78,7 +78,9 @@ def test_signatures_are_matched_to_a_catalogue_by_the_names_of_their_rows():
     rng = np.random.default_rng(0)
     signatures, rows = rng.dirichlet(np.full(96, 0.2), 9).T, [f"type{i}" for i in range(96)]
     known = pd.DataFrame(signatures[:, :8], rows).add_prefix("SBS")
-    own = pd.DataFrame(noisy_topics(signatures[:, [8, 5, 2]], rng) * [1, 50, 900], rows, list("ABC"))
+    own = pd.DataFrame(
+        noisy_topics(signatures[:, [8, 5, 2]], rng) * [1, 50, 900], rows, list("ABC")
+    )
     found = us.alignment(own.iloc[::-1], known)
     pd.testing.assert_frame_equal(found.estimates, own.iloc[::-1][["C", "B", "A"]])
     matched = found.components().dropna()

@@ -72,8 +72,12 @@ FORMATS = {
         "id,A,B,C\n"
         + "".join(f"{i:03},{numbers(row[order], gap=',')}\n" for i, row in enumerate(SHARES))
     ),
-    "{}.tsv": lambda order: "who\tpopulation\tA\tB\tC\n"
-    + "".join(f"x{i}\t{i // 4}\t" + numbers(q[order], gap="\t") + "\n" for i, q in enumerate(SHARES)),
+    "{}.tsv": lambda order: (
+        "who\tpopulation\tA\tB\tC\n"
+        + "".join(
+            f"x{i}\t{i // 4}\t" + numbers(q[order], gap="\t") + "\n" for i, q in enumerate(SHARES)
+        )
+    ),
     "labels_{}.txt": lambda order: "".join(f"{j}\n" for j in SHARES[:, order].argmax(axis=1)),
     "labels_{}.csv": lambda order: (
         "name,cluster\n"

@@ -117,7 +117,9 @@ def test_signs_follow(model):
 def test_nmf_is_matched_whatever_its_scales():
     model = decomposition.NMF(3, max_iter=2000, tol=1e-9, **SEEDED).fit(COUNTS)
     moved = us.reorder(model, CYCLE)
-    np.testing.assert_allclose(moved.transform(COUNTS), model.transform(COUNTS)[:, CYCLE], atol=1e-3)
+    np.testing.assert_allclose(
+        moved.transform(COUNTS), model.transform(COUNTS)[:, CYCLE], atol=1e-3
+    )
     found = us.alignment(moved, model.components_ * [[100], [1], [0.01]])
     assert np.array_equal(found.estimates.components_, model.components_)
     assert np.allclose(found.scores, 1)
@@ -127,7 +129,9 @@ def test_models_of_different_libraries_and_sizes_are_matched():
     means = cluster.KMeans(3, **SEEDED).fit(POINTS)
     mixture = us.align(GaussianMixture(3, **SEEDED).fit(POINTS), to=means)
     assert np.mean(mixture.predict(POINTS) == means.labels_) > 0.98
-    found = us.alignment(means, {"cluster_centers_": [CENTRES[2], [50, 50, 50], CENTRES[0], [0, 0, 40]]})
+    found = us.alignment(
+        means, {"cluster_centers_": [CENTRES[2], [50, 50, 50], CENTRES[0], [0, 0, 40]]}
+    )
     assert (found.permutations[0] >= 0).tolist() == [True, False, True, False, True]
     assert np.allclose(found.estimates.cluster_centers_, CENTRES[[2, 0, 1]], atol=1)
     assert np.diff(us.reorder(mixture, by="weights_").weights_).min() > 0

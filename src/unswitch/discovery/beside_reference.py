@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from unswitch.core.errors import AmbiguousError, Array
 from unswitch.discovery.account import explain
 from unswitch.discovery.following import Part, axes_of
@@ -28,7 +26,9 @@ from unswitch.symmetries.sites import Site
 _FEWEST = 4  # estimates, to show how a variable follows
 
 
-def _question(symmetries: Sequence[Symmetry], site: Site, rivals: Sequence[Sequence[Reading]]) -> AmbiguousError:
+def _question(
+    symmetries: Sequence[Symmetry], site: Site, rivals: Sequence[Sequence[Reading]]
+) -> AmbiguousError:
     """`rivals` lists the ways for a site to move, each with a reading for every symmetry."""
     kept = [s.of([a for a in s.actions if a.site != site], s.k) for s in symmetries]
     labelled = any(isinstance(a, Labels) for rival in rivals for own in rival for a in own)
@@ -46,11 +46,15 @@ def _question(symmetries: Sequence[Symmetry], site: Site, rivals: Sequence[Seque
 def _is_likely(action: Action, values: Array, lacks_weights: bool) -> bool:
     """Whether a reading is worth a question, on its shape alone."""
     if isinstance(action, Along):
-        return not action.fixed and (not action.site.stacked or marks_of(action.site)[0].isdecimal())
+        return not action.fixed and (
+            not action.site.stacked or marks_of(action.site)[0].isdecimal()
+        )
     if isinstance(action, Labels):
         return values.ndim > 1
     is_vector = values.ndim == 2 and getattr(action, "axis", None) == 0
-    return lacks_weights and (isinstance(action, Shares) or (isinstance(action, Logits) and is_vector))
+    return lacks_weights and (
+        isinstance(action, Shares) or (isinstance(action, Logits) and is_vector)
+    )
 
 
 def _by_shape(sample: Sample, symmetry: Symmetry, site: Site) -> Iterator[Reading]:
@@ -58,13 +62,15 @@ def _by_shape(sample: Sample, symmetry: Symmetry, site: Site) -> Iterator[Readin
     variables, values = sample.source.variables, site.read(sample)
     lacks_weights = weights_of(symmetry, sample) is None
     dims = {dims_of(a.site, variables)[axis] for a in symmetry.actions for axis in axes_of(a)}
-    shared = tuple(axis for axis, dim in enumerate(dims_of(site, variables)) if dim in dims - {"{k}"})
+    shared = tuple(
+        axis for axis, dim in enumerate(dims_of(site, variables)) if dim in dims - {"{k}"}
+    )
     found = [
         reading
         for reading in readings(site, values, type(symmetry), symmetry.k)
         if len(reading) == 1 and _is_likely(reading[0], values, lacks_weights)
     ]
-    certain = [
+    certain: list[Reading] = [
         (action,)
         for (action,) in found
         if isinstance(action, Along)
@@ -73,7 +79,9 @@ def _by_shape(sample: Sample, symmetry: Symmetry, site: Site) -> Iterator[Readin
     yield from certain or [*found, ()]
 
 
-def _without_evidence(sample: Sample, parts: Sequence[Part], sites: Sequence[Site]) -> list[Symmetry]:
+def _without_evidence(
+    sample: Sample, parts: Sequence[Part], sites: Sequence[Site]
+) -> list[Symmetry]:
     symmetries = [symmetry for symmetry, _ in parts]
     for place in (place for place, (_, elements) in enumerate(parts) if elements.moved().any()):
         for site in sorted(sites, key=lambda site: -len(site.entries)):
@@ -118,7 +126,11 @@ def followed(
     # Only how the estimates' elements differ from each other says anything of a variable.
     usual = [as_usual(own[sample.rows]) for own in elements]
     if len(rows) < _FEWEST or not all(own.moved().any() for own in usual):
-        sites = [site for site in sites if not only_labels or symmetries[0].k not in site.read(sample).shape[1:]]
+        sites = [
+            site
+            for site in sites
+            if not only_labels or symmetries[0].k not in site.read(sample).shape[1:]
+        ]
         return _without_evidence(sample, list(map(Part, symmetries, elements)), sites)
 
     def joins(action: Action) -> bool:

@@ -30,6 +30,7 @@ from unswitch.symmetries.sites import Site, Values
 _ROWS = 200
 _NUMBERS = 2**20  # in the estimates that are examined
 _MANY = 32  # an axis longer than this, and than the others, more likely holds observations
+_FEW = 8  # sorting more entries than this fits so well that the axis must look shuffled
 _FINEST = 1e-6  # of the reference's mean square: a smaller misfit is no better
 _ROUNDING = 1 / 12  # the variance of rounding, which is the least misfit of whole numbers
 _SHUFFLED = 0.5  # of the misfit that shuffling an axis would leave
@@ -77,9 +78,9 @@ class _Variable:
             yield labels
         shape = self.values.shape[1:]
         axes = [0] if self.site.stacked else list(range(len(shape)))
-        if len(axes) == 2 and shape[0] > shape[1] > 1:
-            if shape[0] > _MANY or sums_to_one(self.both, 1):
-                axes.reverse()
+        tall = len(axes) == 2 and shape[0] > shape[1] > 1
+        if tall and (shape[0] > _MANY or sums_to_one(self.both, 1)):
+            axes.reverse()
         for axis in axes:
             if 1 < shape[axis] <= MAX_COMPONENTS:
                 yield Along(self.site, (axis,)), shape[axis]
@@ -104,7 +105,9 @@ def _disjoint(ranked: Iterable[Reading]) -> list[Action]:
 
 
 class _Search:
-    def __init__(self, sites: Sequence[Site], values: Values, reference: Values, named: bool) -> None:
+    def __init__(
+        self, sites: Sequence[Site], values: Values, reference: Values, named: bool
+    ) -> None:
         size = sum(own[0].size for own in reference.values())
         rows = spread_rows(len(next(iter(values.values()))), min(_ROWS, _NUMBERS // size + 1))
         self.values = {name: values[name][rows] for name in reference}
@@ -177,15 +180,17 @@ class _Search:
         others = [
             self._usual(own, Permutation, firsts[usual])
             for site, own in self.variables.items()
-            if not site.stacked or marks_of(site) == marks_of(usual.site) or marks_of(site)[0].isdecimal()
+            if not site.stacked
+            or marks_of(site) == marks_of(usual.site)
+            or marks_of(site)[0].isdecimal()
         ]
         best = self.grow(Permutation.of(_disjoint([(usual,), *others]), firsts[usual]), keep=True)
         bar = max(best.saving, 0) + CONVINCING
         for action, k in sorted(anchors, key=lambda anchor: anchor[1]):
             variable = self.variables[action.site]
-            if k > max(best.symmetry.k, _MANY // 4) and action != usual:
-                if not variable.looks_shuffled(action, best.misfits[action.site]):
-                    continue
+            long = k > max(best.symmetry.k, _FEW) and action != usual
+            if long and not variable.looks_shuffled(action, best.misfits[action.site]):
+                continue
             turns = isinstance(action, Along) and len(action.axes) == 1 and variable.both.min() < 0
             for group in [Permutation] + [SignedPermutation] * bool(turns):
                 rival = self.grow(group.of([action], k))

@@ -144,7 +144,9 @@ def match_one(
             break
         signs = np.ones_like(elements.permutations) if elements.signs is None else elements.signs
         pairing, before = pairing.refitted(elements.permutations, signs), elements.codes()
-    misfits, scores = (chosen(own, elements.permutations) for own in (squares.distances, squares.scores))
+    misfits, scores = (
+        chosen(own, elements.permutations) for own in (squares.distances, squares.scores)
+    )
     return Matched(elements, scores, relative(margins, misfits))
 
 

@@ -99,9 +99,7 @@ def _are_labels(values: Array) -> bool:
 
 def _are_shares(values: Array) -> bool:
     totals = values.sum(axis=1, dtype=np.float64)
-    return bool(
-        values.min() >= 0 and (abs(totals / (np.median(totals) or 1) - 1) < ROUNDING).all()
-    )
+    return bool(values.min() >= 0 and (abs(totals / (np.median(totals) or 1) - 1) < ROUNDING).all())
 
 
 def _checked(run: Run, kind: Kind | None) -> Run:

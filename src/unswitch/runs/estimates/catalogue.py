@@ -49,7 +49,9 @@ def _settled(theta: Array, present: Array, slots: Slots) -> _State:
         if order is not None and np.array_equal(order, done.perms):
             break
         order = done.perms
-    return _State(done.perms, slots, objective + entries * (2 * theta.shape[2] + 1) * math.log(count))
+    return _State(
+        done.perms, slots, objective + entries * (2 * theta.shape[2] + 1) * math.log(count)
+    )
 
 
 def _length(members: Array) -> float:

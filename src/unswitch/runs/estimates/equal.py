@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from unswitch.core.errors import Array, InputError, listing
+from unswitch.discovery.beside_reference import followed
+from unswitch.discovery.find import find_symmetries
 from unswitch.discovery.from_reference import symmetry_from
+from unswitch.discovery.inference import sites_of
 from unswitch.discovery.pairing import Metric, relative
 from unswitch.discovery.reference import Matched, match_all, scores_as_they_are, within
+from unswitch.discovery.sample import Source
 from unswitch.discovery.score import CONVINCING
 from unswitch.draws.containers import Variable
 from unswitch.mixtures.information import expected_scores
 from unswitch.mixtures.mixture import Mixture
 from unswitch.permutations.quadratic import quadratic_match
-from unswitch.discovery.beside_reference import followed
-from unswitch.discovery.find import find_symmetries
-from unswitch.discovery.inference import sites_of
-from unswitch.discovery.sample import Source
 from unswitch.runs.estimates.forms import ARRAY, Form
 from unswitch.runs.estimates.mutual import MANY, match_each_other
 from unswitch.runs.estimates.outcome import Outcome
@@ -55,7 +55,9 @@ class Stated:
 
 
 def complete_rows(values: Values, names: Iterable[str]) -> Array:
-    finite = [np.isfinite(values[name]).reshape(len(values[name]), -1).all(axis=1) for name in names]
+    finite = [
+        np.isfinite(values[name]).reshape(len(values[name]), -1).all(axis=1) for name in names
+    ]
     if not len(rows := np.flatnonzero(np.all(finite, axis=0))):
         raise InputError("Every estimate has missing values. Leave out the variables that do.")
     return rows
@@ -73,7 +75,10 @@ def filled(variables: Mapping[str, Variable]) -> dict[str, Variable]:
 
 
 def _taken(values: Values, rows: Array, names: Iterable[str]) -> dict[str, Array]:
-    return {name: values[name] if len(rows) == len(values[name]) else values[name][rows] for name in names}
+    return {
+        name: values[name] if len(rows) == len(values[name]) else values[name][rows]
+        for name in names
+    }
 
 
 def _sites(form: Form, names: list[str]) -> list[Site]:
@@ -107,8 +112,14 @@ def _first_symmetries(
     names = [name for name in reference or variables if name not in spoken_for]
     if not names:
         return [Permutation(**stated.more).bound(variables)], True
-    if is_model and ARRAY not in reference and len({len(np.atleast_1d(t)) for t in targets.values()}) == 1:
-        found: list[Symmetry] = [Permutation.of(map(Along, targets), len(next(iter(targets.values()))))]
+    if (
+        is_model
+        and ARRAY not in reference
+        and len({len(np.atleast_1d(t)) for t in targets.values()}) == 1
+    ):
+        found: list[Symmetry] = [
+            Permutation.of(map(Along, targets), len(next(iter(targets.values()))))
+        ]
     elif reference and all(target.shape == (1,) for target in targets.values()):  # K is 1
         found = [Permutation.of(map(Along, targets), 1)]
     elif reference:
@@ -119,7 +130,9 @@ def _first_symmetries(
         found = _from_the_first(form, names)
     else:
         rows = complete_rows(form.values, [n for n in names if np.isfinite(form.values[n]).any()])
-        own = {name: replace(variables[name], values=variables[name].values[rows]) for name in names}
+        own = {
+            name: replace(variables[name], values=variables[name].values[rows]) for name in names
+        }
         found = find_symmetries(own, 1).symmetries
     if stated.more:
         arguments = found[0].statement.arguments() if found else {}
@@ -147,6 +160,7 @@ def _by_information(
     model = mixture.own_model(None)
     centre, theta = model.inward(mixture.rows), model.inward(mixture.layout.flatten(parameters))
     match = quadratic_match(theta, centre, expected_scores(model, centre).outer[0], margins=True)
+    assert match.margins is not None
     return Elements(match.permutations), relative(match.margins, match.losses / mixture.k)
 
 
@@ -171,11 +185,11 @@ def _matched(
     values = _taken(form.values, rows, names)
     if not reference:
         return rows, match_each_other(symmetries, values, metric)
-    if mixture is not None and metric is None and len(symmetries) == 1:
-        if informed := _by_information(steered[0], values, targets, mixture):
-            aligned = steered[0].apply(values, informed[0])
-            scores = scores_as_they_are(steered[0], aligned, reference)
-            return rows, [Matched(informed[0], scores, informed[1])]
+    by_risk = metric is None and len(symmetries) == 1
+    if by_risk and mixture and (informed := _by_information(steered[0], values, targets, mixture)):
+        aligned = steered[0].apply(values, informed[0])
+        scores = scores_as_they_are(steered[0], aligned, reference)
+        return rows, [Matched(informed[0], scores, informed[1])]
     return rows, match_all(symmetries, values, reference, metric)
 
 
@@ -204,18 +218,24 @@ def align_equal(
     labels_open = stated.components is not None and "labels" not in stated.more
     if open_ended or labels_open:
         decided = {name for site in targets for name in site.variables}
-        symmetries = followed(form.variables, rows, symmetries, elements, decided, only_labels=not open_ended)
+        symmetries = followed(
+            form.variables, rows, symmetries, elements, decided, only_labels=not open_ended
+        )
 
     names = {name for symmetry in symmetries for name in symmetry.variables}
     moved = apply_all(symmetries, elements, _taken(form.values, rows, names))
-    values = form.values | {name: _on_all(own, rows, form.values[name]) for name, own in moved.items()}
+    values = form.values | {
+        name: _on_all(own, rows, form.values[name]) for name, own in moved.items()
+    }
     first, still = elements[0], Elements.identity(count, symmetries[0].k)
     return Outcome(
         values,
         symmetries,
         Elements(
             _on_all(first.permutations, rows, still.permutations),
-            None if first.signs is None else _on_all(first.signs, rows, np.ones_like(still.permutations)),
+            None
+            if first.signs is None
+            else _on_all(first.signs, rows, np.ones_like(still.permutations)),
             None if first.rotations is None else _on_all(first.rotations, rows, still.matrices()),
         ),
         _on_all(found[0].scores, rows, np.full((count, still.k), np.nan)),

@@ -77,7 +77,9 @@ def _padded(name: str, arrays: Sequence[Array]) -> Array:
     if len(shapes) == 1:
         return np.stack(arrays)
     if len(set(map(len, shapes))) > 1 or any(array.dtype.kind not in "fiu" for array in arrays):
-        raise InputError(f"The estimates of {name} have the shapes {listing(shapes)}. Give one kind.")
+        raise InputError(
+            f"The estimates of {name} have the shapes {listing(shapes)}. Give one kind."
+        )
     padded = np.full((len(arrays), *np.max(list(shapes), axis=0)), np.nan)
     for own, array in zip(padded, arrays, strict=True):
         own[tuple(map(slice, array.shape))] = array
@@ -134,7 +136,9 @@ def of_table(table: pd.DataFrame, source: str = "") -> Form:
     """A table with a row for each estimate."""
     labels = [str(column) for column in table.columns]
     if repeated := {label for label in labels if labels.count(label) > 1}:
-        raise InputError(f"The table has several columns named {listing(sorted(repeated))}. Rename them.")
+        raise InputError(
+            f"The table has several columns named {listing(sorted(repeated))}. Rename them."
+        )
     variables, places = {}, {}
     for name, (axes, positions) in variables_of(labels).items():
         own = [table.iloc[:, at] for at in positions]
@@ -146,12 +150,14 @@ def of_table(table: pd.DataFrame, source: str = "") -> Form:
         raise InputError(f"{source or 'The table'} has no numbers. Give a row for each estimate.")
 
     def rebuild(new: dict[str, Array], *_: Any) -> pd.DataFrame:
-        aligned, dropped, added = table.copy(), [], {}
+        aligned, dropped, added = table.copy(), [], dict[str, Array]()
         for name, old in variables.items():
             if name not in new or new[name].shape != old.values.shape:
                 dropped += list(table.columns[places[name]])
             elif new[name] is not old.values:
-                for at, column in zip(places[name], new[name].reshape(len(table), -1).T, strict=True):
+                for at, column in zip(
+                    places[name], new[name].reshape(len(table), -1).T, strict=True
+                ):
                     aligned.isetitem(at, _as_before(column, table.dtypes.iloc[at]))
         for name, values in new.items():
             if name not in variables or values.shape != variables[name].values.shape:
@@ -161,7 +167,9 @@ def of_table(table: pd.DataFrame, source: str = "") -> Form:
             return aligned
         return pd.concat([aligned.drop(columns=dropped), pd.DataFrame(added, table.index)], axis=1)
 
-    return Form(variables, rebuild, {name: [labels[at] for at in own] for name, own in places.items()})
+    return Form(
+        variables, rebuild, {name: [labels[at] for at in own] for name, own in places.items()}
+    )
 
 
 def _as_before(column: Array, dtype: Any) -> Any:
@@ -172,7 +180,9 @@ def _as_before(column: Array, dtype: Any) -> Any:
 
 def matrix_of(table: pd.DataFrame, source: str, names: Array | None) -> tuple[Array, Array | None]:
     """A table with a column for each component, its rows in the order of `names`, and its own."""
-    run = run_of_table(table, source, None if isinstance(table.index, pd.RangeIndex) else table.index)
+    run = run_of_table(
+        table, source, None if isinstance(table.index, pd.RangeIndex) else table.index
+    )
     if run.row_names is None or names is None:
         return run.values, run.row_names
     return run.values[rows_like(run.row_names, names, source, "the reference")], run.row_names
@@ -193,7 +203,9 @@ def of_matrices(tables: Sequence[pd.DataFrame], single: bool, names: Array | Non
         return moved[0] if single else moved
 
     names = matrix_of(tables[0], "table 0", None)[1] if names is None else names
-    arrays = _stacked([{ARRAY: matrix_of(t, f"table {at}", names)[0]} for at, t in enumerate(tables)])
+    arrays = _stacked(
+        [{ARRAY: matrix_of(t, f"table {at}", names)[0]} for at, t in enumerate(tables)]
+    )
     signed = np.nanmin(arrays[ARRAY]) < 0
     symmetry = _along(arrays, 1, SignedPermutation if signed else Permutation)
     return Form(_variables(arrays), rebuild, symmetry=symmetry)

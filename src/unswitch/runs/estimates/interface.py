@@ -91,7 +91,9 @@ def alignment(
     if form.symmetry is not None:
         unused = [*more, *["symmetries"] * (symmetries is not None)]
         if unused:
-            raise InputError(f"These estimates know their own components. Leave out {listing(unused)}.")
+            raise InputError(
+                f"These estimates know their own components. Leave out {listing(unused)}."
+            )
         components = None
     stated = Stated(None if symmetries is None else as_symmetries(symmetries), components, more)
     targets = by_site(form, reference) if reference.values else {}

@@ -27,7 +27,9 @@ def _commonest(labels: Array) -> Array:
     return names[np.argmax([np.sum(labels == name, axis=0) for name in names], axis=0)][None]
 
 
-def _centre(symmetries: Sequence[Symmetry], values: Values, found: list[Matched]) -> dict[str, Array]:
+def _centre(
+    symmetries: Sequence[Symmetry], values: Values, found: list[Matched]
+) -> dict[str, Array]:
     """The mean of the aligned estimates, or for labels the commonest."""
     aligned = {**values, **apply_all(symmetries, [own.elements for own in found], values)}
     actions = [action for symmetry in symmetries for action in symmetry.actions]
@@ -41,11 +43,18 @@ def _centre(symmetries: Sequence[Symmetry], values: Values, found: list[Matched]
 def _recentred(
     symmetries: Sequence[Symmetry], values: Values, metric: Metric | None, start: int
 ) -> list[Matched]:
-    found = match_all(symmetries, values, {name: own[[start]] for name, own in values.items()}, metric)
+    found = match_all(
+        symmetries, values, {name: own[[start]] for name, own in values.items()}, metric
+    )
     for _ in range(_MOST_ROUNDS):
-        before, found = found, match_all(symmetries, values, _centre(symmetries, values, found), metric)
+        before, found = (
+            found,
+            match_all(symmetries, values, _centre(symmetries, values, found), metric),
+        )
         pairs = zip(before, found, strict=True)
-        if all(np.allclose(a.elements.matrices(), b.elements.matrices(), atol=1e-4) for a, b in pairs):
+        if all(
+            np.allclose(a.elements.matrices(), b.elements.matrices(), atol=1e-4) for a, b in pairs
+        ):
             break
     return found
 
@@ -62,9 +71,13 @@ def _by_bayes_rule(symmetry: Symmetry, values: Values) -> Matched:
 
 def _sorted(symmetry: Symmetry, values: Values, found: Matched) -> Matched:
     """The same match, with the components in the order of their first number."""
-    means = features(symmetry, symmetry.apply(values, found.elements), plain=True).theta.mean(axis=0)
+    means = features(symmetry, symmetry.apply(values, found.elements), plain=True).theta.mean(
+        axis=0
+    )
     order = np.lexsort(means.T[::-1])
-    return Matched(found.elements.then(Elements(order[None])), found.scores[:, order], found.margins)
+    return Matched(
+        found.elements.then(Elements(order[None])), found.scores[:, order], found.margins
+    )
 
 
 def match_each_other(

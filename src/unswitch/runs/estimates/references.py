@@ -71,7 +71,9 @@ def open_reference(to: Any, decimal: str | None, encoding: str | None) -> Refere
         return Reference(parameters, mixture, True, named)
     given = to if isinstance(to, Mapping) else {ARRAY: to}
     if not given:
-        raise InputError("The reference is empty. Leave it out, to align estimates with each other.")
+        raise InputError(
+            "The reference is empty. Leave it out, to align estimates with each other."
+        )
     return Reference({str(name): _finite(str(name), value) for name, value in given.items()})
 
 
@@ -141,7 +143,7 @@ def by_site(form: Form, reference: Reference) -> dict[Site, Array]:
     elif list(given) == [ARRAY] and ARRAY not in form.variables:
         given = _as_matrix(form, given[ARRAY], reference.component_names is not None)
     if form.symmetry is not None:  # models, whose own attributes the reference may name
-        given = {_SPELLINGS.get(own := name.rstrip("_"), own): v for name, v in given.items()}
+        given = {_SPELLINGS.get(bare := name.rstrip("_"), bare): v for name, v in given.items()}
     sites = {_spelling(name): site for name, site in stacks(form.variables).items()}
     sites |= {_spelling(name): Site.of(name) for name in form.variables}
     own = {name: as_variable(name, value[None]) for name, value in given.items()}
@@ -155,8 +157,13 @@ def by_site(form: Form, reference: Reference) -> dict[Site, Array]:
         if value.ndim and place is not None and not place.read(form.values)[0].ndim:
             place = next((s for p, s in patterns.items() if _spelling(p) == _spelling(name)), place)
         if place is None and not reference.is_model:
-            raise unknown("variable among the estimates named", name, map(stem, [*patterns, *form.variables]))
-        if place is not None and (fitted := _fitted(name, value, place.read(form.values))) is not None:
+            raise unknown(
+                "variable among the estimates named", name, map(stem, [*patterns, *form.variables])
+            )
+        if (
+            place is not None
+            and (fitted := _fitted(name, value, place.read(form.values))) is not None
+        ):
             found[place] = fitted
     if not found:
         raise InputError(
@@ -169,6 +176,8 @@ def by_variable(form: Form, targets: Mapping[Site, Array]) -> dict[str, Array]:
     """Values (1, ...) for the estimates' own variables, from those of sites of the same shapes."""
     reference: dict[str, Array] = {}
     for site, target in targets.items():
-        blank = {name: np.zeros(form.values[name][:1].shape, target.dtype) for name in site.variables}
+        blank = {
+            name: np.zeros(form.values[name][:1].shape, target.dtype) for name in site.variables
+        }
         reference |= site.written(blank, target[None])
     return reference

@@ -105,7 +105,11 @@ def reorder(
         return model.reordered(order, None, attribute_axes(components))
 
     is_named = isinstance(fit, Mapping)
-    form = forms.of_mapping(named, True) if is_named else forms.of_array(forms.as_array(ARRAY, fit), True)
+    form = (
+        forms.of_mapping(named, True)
+        if is_named
+        else forms.of_array(forms.as_array(ARRAY, fit), True)
+    )
     if components is None:
         components = _plain_axes(form, k, labels)
     symmetry = Permutation(components, labels).bound(form.variables)

@@ -87,7 +87,7 @@ class Alignment(Result):
     @cached_property
     def _numbers(self) -> pd.DataFrame:
         """The aligned numbers, under the names that the estimates give them."""
-        columns = {}
+        columns: dict[str, Array] = {}
         for symmetry in self.symmetries:
             for action in (a for a in symmetry.actions if not isinstance(a, Labels)):
                 for name in action.site.variables:
@@ -106,7 +106,9 @@ class Alignment(Result):
     def components(self) -> pd.DataFrame:
         """A row for each component: its inclusion, and the mean and the least of its scores."""
         scores = pd.DataFrame(self.scores[:, : self._outcome.listed])
-        table = pd.DataFrame({"inclusion": self.inclusion, "score": scores.mean(), "least_score": scores.min()})
+        table = pd.DataFrame(
+            {"inclusion": self.inclusion, "score": scores.mean(), "least_score": scores.min()}
+        )
         if len(self.permutations) == 1:
             table = table[["score"]].assign(partner=self.permutations[0, : len(table)])
         names = self._component_names
@@ -132,14 +134,14 @@ class Alignment(Result):
             return ["Nothing switches among the estimates, so they are as they came."]
         count, listed = len(self.margins), self._outcome.listed
         moving = listing((a.describe() for s in self.symmetries for a in s.actions), _PANELS)
-        lines = [
-            f"Reordered {int(self._outcome.elements.moved().sum())} of {count} estimates, in {moving}.",
-            *self.caveats(),
-        ]
+        moved = int(self._outcome.elements.moved().sum())
+        lines = [f"Reordered {moved} of {count} estimates, in {moving}.", *self.caveats()]
         if skipped := int(np.isnan(self.margins).sum()):
             lines.append(f"{skipped} estimates have missing values, and were left as they were.")
         if unmatched := int(np.sum(self.permutations[:, listed:] >= 0)):
-            lines.append(f"{unmatched} components have no partner, and come after the {listed} slots.")
+            lines.append(
+                f"{unmatched} components have no partner, and come after the {listed} slots."
+            )
         if lacking := int(np.sum(self.inclusion < 1)):
             lines.append(f"{lacking} of the {listed} components are missing from some estimates.")
         return lines

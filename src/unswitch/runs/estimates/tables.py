@@ -9,7 +9,11 @@ from unswitch.draws.sheets import read_sheet
 
 
 def write_like(
-    source: PathLike, aligned: pd.DataFrame, path: PathLike, decimal: str | None, encoding: str | None
+    source: PathLike,
+    aligned: pd.DataFrame,
+    path: PathLike,
+    decimal: str | None,
+    encoding: str | None,
 ) -> None:
     """Every cell that was not aligned stays as it was typed, if the columns are the same."""
     sheet = read_sheet(source, decimal, encoding)

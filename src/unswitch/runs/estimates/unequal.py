@@ -13,12 +13,12 @@ from dataclasses import replace
 import numpy as np
 
 from unswitch.core.errors import Array, InputError, listing
+from unswitch.discovery.beside_reference import followed
 from unswitch.discovery.pairing import Metric, Pairing, unit_lengths
 from unswitch.discovery.reference import metric_of
 from unswitch.permutations.assignment import check_components
 from unswitch.runs.estimates.catalogue import catalogue, means_of
 from unswitch.runs.estimates.equal import Stated, filled
-from unswitch.discovery.beside_reference import followed
 from unswitch.runs.estimates.forms import Form
 from unswitch.runs.estimates.outcome import Outcome
 from unswitch.runs.estimates.partners import LEAST_SCORES, Partners, find_partners, scored
@@ -37,7 +37,7 @@ def _absences(site: Site, values: Array) -> Iterator[tuple[Along, Array]]:
     for axes in [*((axis,) for axis in range(1 if site.stacked else values.ndim - 1)), (0, 1)]:
         action = Along(site, axes)
         if max(axes) < values.ndim - 1 and (sizes := action.sizes(values)):
-            absent = action.view(missing, sizes[0]).all(axis=2)
+            absent = np.asarray(action.view(missing, sizes[0]).all(axis=2))
             gaps = absent if len(axes) == 1 else absent[:, :, None] | absent[:, None]
             if (action.square(missing, sizes[0]) == gaps[..., None]).all():
                 if (absent.any(axis=1) & ~absent.all(axis=1)).any():
@@ -62,7 +62,11 @@ def _padded_actions(form: Form, targets: Mapping[Site, Array]) -> list[Along]:
     (width,) = actions[0].sizes(actions[0].site.read(form.values))
     could = {s for s in targets or _all_sites(form) if width in s.read(form.values).shape[1:]}
     agreeing = len(could & {action.site for action in actions})
-    return actions if agreeing > len(could) - 1 >= 0 or (not targets and 2 * agreeing > len(could)) else []
+    return (
+        actions
+        if agreeing > len(could) - 1 >= 0 or (not targets and 2 * agreeing > len(could))
+        else []
+    )
 
 
 def _resized_actions(form: Form, targets: Mapping[Site, Array]) -> list[Along]:
@@ -98,7 +102,9 @@ def varying_symmetry(
         raise _mismatch(form, targets)
     symmetry = Permutation.of(actions, min(sizes)[0])
     if stated.more:
-        return Permutation(**symmetry.statement.arguments() | dict(stated.more)).bound(filled(form.variables))
+        return Permutation(**symmetry.statement.arguments() | dict(stated.more)).bound(
+            filled(form.variables)
+        )
     return symmetry
 
 
@@ -117,7 +123,9 @@ def _pairing(
     form: Form, symmetry: Symmetry, targets: Mapping[Site, Array], metric: Metric | None
 ) -> Pairing:
     """With no reference, the target is left empty."""
-    actions = [a for a in symmetry.actions if isinstance(a, Along) and (not targets or a.site in targets)]
+    actions = [
+        a for a in symmetry.actions if isinstance(a, Along) and (not targets or a.site in targets)
+    ]
     own = [action.view(action.site.read(form.values), symmetry.k) for action in actions]
     wanted = [view[:1, :0] for view in own]
     if targets:
@@ -132,10 +140,14 @@ def _pairing(
     example = wanted[0] if targets else own[0][present.sum(axis=1).argmax()][None]
     metric = metric or (metric_of(example) if len(actions) == 1 else "scaled")
     theta, target = (
-        np.concatenate([unit_lengths(view) if metric == "cosine" else view for view in views], axis=2)
+        np.concatenate(
+            [unit_lengths(view) if metric == "cosine" else view for view in views], axis=2
+        )
         for views in (own, wanted)
     )
-    signed = np.repeat([symmetry.flips and a.signed for a in actions], [view.shape[2] for view in own])
+    signed = np.repeat(
+        [symmetry.flips and a.signed for a in actions], [view.shape[2] for view in own]
+    )
     return Pairing(theta, target[0], signed, metric, present)
 
 
@@ -180,11 +192,15 @@ def _widened(form: Form, symmetry: Symmetry, entries: int) -> tuple[dict[str, Ar
             )
         if isinstance(action, Along) and entries > symmetry.k:
             own = action.site.read(form.values)
-            more = [(0, (entries - symmetry.k) * (axis - 1 in action.axes)) for axis in range(own.ndim)]
+            more = [
+                (0, (entries - symmetry.k) * (axis - 1 in action.axes)) for axis in range(own.ndim)
+            ]
             for name in action.site.variables:
                 del values[name]
             name = stem(action.site)
-            values[name] = np.pad(own.astype(np.result_type(own, np.float32)), more, constant_values=np.nan)
+            values[name] = np.pad(
+                own.astype(np.result_type(own, np.float32)), more, constant_values=np.nan
+            )
             action = replace(action, site=Site.of(name))
         actions.append(action)
     return values, symmetry.of(actions, entries)
@@ -216,7 +232,9 @@ def align_unequal(
     elements = Elements(order, signs if symmetry.flips else None)
     values, widened = _widened(form, symmetry, entries)
     values |= widened.apply(values, elements)
-    there = np.take_along_axis(np.pad(pairing.present, [(0, 0), (0, entries - symmetry.k)]), order, 1)
+    there = np.take_along_axis(
+        np.pad(pairing.present, [(0, 0), (0, entries - symmetry.k)]), order, 1
+    )
     scores = np.pad(found.scores, more, constant_values=np.nan)
     shown = replace(elements, permutations=np.where(there, order, -1))
     return Outcome(values, [widened], shown, scores, found.margins, listed)
