@@ -23,6 +23,7 @@ from unswitch.cli import app
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 NEEDS = {"pymc": "pymc", "numpyro": "numpyro", "stan": "cmdstanpy", "jags": None}
+NEEDS |= {"factor-model": "numpyro", "block-model": "pymc", "emcee": "emcee"}
 
 
 @pytest.fixture(autouse=True)

@@ -67,14 +67,14 @@ def test_saved_samples_are_read_with_no_guessing(name, tmp_path):
     tree = us.sample(y, mixture.k, mixture.family, x=x, draws=100, thin=20, allocations=True, rng=0)
     write_draws(tree, tmp_path / "draws.nc")
     direct, saved = us.relabel(tree), us.relabel(tmp_path / "draws.nc")
-    assert saved.structure.stated and saved.details["weight"] == "information"
+    assert saved.basis == "stated" and saved.details["weight"] == "information"
     assert saved.verdict == "resolved" and (saved.permutations == direct.permutations).all()
 
 
 def test_a_later_format_is_refused(apart):
     tree = apart[0].copy(deep=True)
     tree["posterior"].attrs["unswitch"] = (
-        tree["posterior"].attrs["unswitch"].replace('"format": 1', '"format": 2')
+        tree["posterior"].attrs["unswitch"].replace('"format": 2', '"format": 3')
     )
     with pytest.raises(us.InputError, match="later unswitch"):
         us.relabel(tree)

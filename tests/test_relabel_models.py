@@ -19,29 +19,28 @@ def with_two_scalars(draws):
     return draws | {"sigma_a": sigma[..., 0], "sigma_b": sigma[..., 1]}
 
 
-def with_a_difference(draws):
-    return draws | {"gap": np.diff(draws["mu"])}
-
-
 def with_an_unconstrained_simplex(draws):
     logs = np.log(draws["w"])
     return draws | {"w_simplex__": (logs - logs.mean(axis=-1, keepdims=True))[..., :-1]}
 
 
-@pytest.mark.parametrize(
-    ("k", "rewrite", "name"),
-    [
-        (2, with_two_scalars, "sigma_a"),
-        (3, with_a_difference, "gap"),
-        (3, with_an_unconstrained_simplex, "w_simplex__"),
-    ],
-)
-def test_a_variable_that_cannot_be_relabelled_is_named_and_left_alone(rng, k, rewrite, name):
-    truth = mixture(rng, k) | {"sigma": np.exp(np.arange(k) + 0.1 * noise(rng, k))}
-    draws = rewrite(switched(truth, free(rng, k))[0])
+def test_a_variable_that_cannot_be_relabelled_is_named_and_left_alone(rng):
+    draws = switched(mixture(rng), free(rng, 3))[0]
+    draws["gap"] = np.diff(draws["mu"])
     result = us.relabel(draws)
-    assert result.verdict == "unresolved" and name in result.statements()[0]
-    assert np.array_equal(result.draws[name], draws[name])
+    assert result.verdict == "unresolved" and "gap" in result.statements()[0]
+    assert np.array_equal(result.draws["gap"], draws["gap"])
+
+
+@pytest.mark.parametrize(
+    ("k", "rewrite"), [(2, with_two_scalars), (3, with_an_unconstrained_simplex)]
+)
+def test_other_ways_of_writing_a_mixture_are_undone(rng, k, rewrite):
+    truth = ordered_mixture(rng, k) | {"sigma": np.exp(np.arange(k) + 0.1 * noise(rng, k))}
+    result = us.relabel(rewrite(switched(truth, free(rng, k))[0]))
+    assert result.verdict == "resolved"
+    for name, values in rewrite(truth).items():
+        np.testing.assert_allclose(result.draws[name], values, atol=1e-12)
 
 
 def test_groups_that_switch_apart_from_each_other_are_unresolved(rng):
@@ -104,4 +103,4 @@ def test_the_log_prior_follows(rng):
 
 
 def test_many_short_chains_agree(rng):
-    assert us.relabel({"a": rng.normal(size=(1000, 20, 3))}).verdict == "unswitched"
+    assert us.relabel({"a": rng.normal(size=(1000, 20, 3))}, chains=1000).verdict == "unswitched"

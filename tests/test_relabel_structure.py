@@ -80,8 +80,11 @@ def test_an_exchangeable_vector_that_may_be_no_mixture_is_asked_about(rng):
 
 def test_two_mixtures_are_not_taken_for_one(rng):
     draws = {name: switched(mixture(rng), free(rng, 3))[0]["mu"] for name in "ab"}
-    with pytest.raises(us.AmbiguousError):
-        us.relabel(draws)
+    result = us.relabel(draws)
+    assert result.verdict == "resolved"
+    assert set(result.symmetries) == {us.symmetries.Permutation({name: 0}) for name in "ab"}
+    for name in "ab":
+        assert (result.draws[name] == np.sort(draws[name], axis=2)).all()
 
 
 def test_a_variable_left_out_of_the_components_is_not_called_resolved(rng):
@@ -206,7 +209,11 @@ def test_nan_in_a_component_is_refused(rng, value, components):
         ({"v": [np.zeros(9), np.zeros(8)]}, {}, "unequal lengths"),
         ({"v": np.zeros(N)}, {}, r"\(chain, draw"),
         ({}, {"method": "stevens"}, "Did you mean 'stephens'"),
-        ({}, {"by": "mu"}, "belongs to method='order'"),
+        ({}, {"distance": "raw"}, "belongs to method='pivot'"),
+        ({}, {"by": "muu"}, "Did you mean 'mu'"),
+        ({}, {"prior": "junk"}, "not used without family="),
+        ({}, {"method": "varimax"}, "is for a Rotation"),
+        ({}, {"symmetries": ["mu"]}, "must be a list such as"),
     ],
 )
 def test_bad_arguments_are_named(rng, change, arguments, message):

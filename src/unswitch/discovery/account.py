@@ -45,15 +45,6 @@ class Account:
         """The sample's parameters, with the symmetries undone."""
         return without(self.sample, self.parts)
 
-    def moved_numbers(self) -> tuple[Array, Array]:
-        """(S, m) twice: the parameters that move, before and after, as they are described."""
-        own = [f for f in self.followers if isinstance(f.rows, slice)]
-        before, after = (
-            np.hstack([f.code.columns(f.outputs[f.best] if aligned else f.values) for f in own])
-            for aligned in (False, True)
-        )
-        return before, after
-
 
 def without(sample: Sample, parts: Sequence[Part]) -> dict[str, Array]:
     """The sample's parameters, with some symmetries undone."""

@@ -207,6 +207,8 @@ class Inference:
                 return False
             if set(seed.symmetry.variables).isdisjoint(symmetry.variables):
                 continue
+            if seed.symmetry.k > max(symmetry.k, FEW_COMPONENTS) and is_mixture(symmetry, aligned):
+                return False
             rotates = isinstance(seed.symmetry, Rotation)
             if rotates and (is_mixture(symmetry, aligned) or not shows(seed.symmetry, aligned)):
                 return False
@@ -248,7 +250,7 @@ class Inference:
                 if blocks := _blocks(grown, self.source):
                     queue[:0] = blocks
                     continue
-                convincing = is_convincing(grown.account, seed, grown.saving)
+                convincing = is_convincing(grown.account, self.account, seed, grown.saving)
                 ranked += [grown] * convincing
                 failures += not convincing
                 if convincing and not grown.account.restless:
@@ -312,9 +314,9 @@ class Inference:
             grown = self.grow(seed, part) if backing else self._scored(seed, part, thorough=False)
             if not grown.account.parts[-1].symmetry.actions:
                 continue
-            convincing = is_convincing(grown.account, seed, grown.saving) and is_mirrored(
-                self.account, part, seed
-            )
+            convincing = is_convincing(
+                grown.account, self.account, seed, grown.saving
+            ) and is_mirrored(self.account, part, seed)
             seldom = grown.account.parts[-1].elements.moved().mean() < _SELDOM
             if backing or (weights and convincing and seldom):
                 return grown if backing else self.grow(seed, part)

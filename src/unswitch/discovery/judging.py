@@ -11,20 +11,21 @@ from unswitch.discovery.account import Account, apart_from
 from unswitch.discovery.following import Part
 from unswitch.discovery.matching import weights_of
 from unswitch.discovery.pilot import pilot_view
-from unswitch.discovery.profiles import sharpest
+from unswitch.discovery.sample import thinned
 from unswitch.discovery.score import CONVINCING, Code, autocorrelation_time, naming, turns
 from unswitch.discovery.seeds import Seed
-from unswitch.discovery.traces import PLAIN_SHIFT, Moves
 from unswitch.symmetries.actions import Along, Labels, real_view
+from unswitch.symmetries.elements import Elements
 from unswitch.symmetries.groups import Symmetry
 from unswitch.symmetries.sites import Values
 
 FEW_COMPONENTS = 12
 
 _TURNING = 0.5  # radians: smaller rotations cannot be told from noise in a straight line
-_MOSTLY = 0.75
+_MOSTLY = 0.75  # of the draws: if fewer move, the others give the centre
+_LEAST_RETURN = 0.65  # a gap of three standard deviations gives about 0.8
 _BATCHES = 6  # in each chain, for the error of its mean
-_SPIKE = 2.0  # times narrower, or more peaked, than a normal distribution like its rivals
+_SPIKE = 2.0  # times as peaked as a normal distribution, or its square times as narrow as the rest
 
 
 def cost(part: Part, values: Values, window: int = 1) -> float:
@@ -91,21 +92,37 @@ def is_mirrored(account: Account, part: Part, seed: Seed) -> bool:
         saving = Code().length(before) - Code().length(after) - cost(part, raw, seed.finding.window)
         if saving < 0:  # too costly to grow on the chance that its followers would pay
             return False
-    best = sharpest(np.abs(before) if seed.symmetry.flips else before)[0][:4]
-    moves = Moves(part.elements)
-    moving = moves.shifts(before[:, :, best]) > PLAIN_SHIFT
-    left = moves.shifts(after[:, :, best])[moving] > PLAIN_SHIFT
-    return not moving.any() or bool(left.mean() < _MOSTLY)
+    return _LEAST_RETURN < _return(before, after, part.elements) < 1 / _LEAST_RETURN
 
 
-def is_convincing(account: Account, seed: Seed, saving: float) -> bool:
+def _return(before: Array, after: Array, elements: Elements) -> float:
+    """How much nearer to the centre the moved draws come, over how much mirror images would.
+
+    Draws from a tail that merely crosses the boundary lie close to it, and give far less than one.
+    """
+    moved = elements.moved()
+    usual = after[~moved] if moved.mean() < _MOSTLY else after
+    centre, weight = usual.mean(axis=0), 1 / (usual.var(axis=0).mean(axis=0) + 1e-300)
+    images = elements[moved].matrices() @ centre
+    found, left, expected = (
+        float(np.sum(weight * (own - centre) ** 2)) for own in (before[moved], after[moved], images)
+    )
+    return (found - left) / (expected + 1e-300)
+
+
+def is_convincing(account: Account, earlier: Account, seed: Seed, saving: float) -> bool:
     """Whether the last part, grown from `seed`, saves more than chance would."""
     part = account.parts[-1]
-    if not is_sound(part.symmetry) or not part.elements.moved().any():
+    if saving <= 0 or not is_sound(part.symmetry) or not part.elements.moved().any():
         return False
+    sites = {a.site: None for a in part.symmetry.actions if a.site.variables[0] in earlier.aligned}
+    if not sites:
+        return False
+    pairs = [[thinned(site.read(own.aligned)) for own in (earlier, account)] for site in sites]
+    before, after = (np.hstack([Code.of(p[0]).columns(p[side]) for p in pairs]) for side in (0, 1))
     if seed.finding.window == 0:
-        return _saving_by_chain(*account.moved_numbers(), part, account.sample.chains) > CONVINCING
-    return bool(saving > autocorrelation_time(account.moved_numbers()[1]) * CONVINCING)
+        return _saving_by_chain(before, after, part, account.sample.chains) > CONVINCING
+    return bool(saving > autocorrelation_time(after) * CONVINCING)
 
 
 def is_sound(symmetry: Symmetry) -> bool:
@@ -124,8 +141,9 @@ def _has_spike(view: Array) -> bool:
     """Whether one slot sits at zero as a coefficient does that a sparse prior has switched off."""
     size = np.median(np.abs(view), axis=0)
     spread = np.median(np.abs(view - np.median(view, axis=0)), axis=0)
-    peaked = (0.67 * view.std(axis=0) > _SPIKE * spread) | (_SPIKE * spread < spread.max(axis=0))
-    return bool(np.all((peaked & (size <= 1.5 * spread)).any(axis=0)))
+    peaked = (0.67 * view.std(axis=0) > _SPIKE * spread) | (_SPIKE**2 * spread < spread.max())
+    at_zero = size <= 1.5 * spread
+    return bool((peaked & at_zero).any() and not at_zero.all())
 
 
 def may_be_collinear(account: Account) -> bool:

@@ -11,6 +11,7 @@ from unswitch.discovery.matching import dithered, invariant, match_orthogonal, s
 from unswitch.discovery.profiles import sharpest
 from unswitch.discovery.readings import is_whole
 from unswitch.discovery.sample import thinned
+from unswitch.discovery.score import shares_a_shift
 from unswitch.permutations.algebra import identity, invert
 from unswitch.permutations.assignment import assign, common_order
 from unswitch.rules.gaussian import Gaussian
@@ -34,7 +35,8 @@ def pilot_view(action: Action, values: Values, k: int) -> Array:
         view = view[:, :, sharpest(view)[0][:_COORDINATES]]
     if is_whole(view):
         return dithered(view)
-    return np.log(view, dtype=np.float64) if view.min() > 0 else view.astype(np.float64)
+    view = np.log(view, dtype=np.float64) if view.min() > 0 else view.astype(np.float64)
+    return view - view.mean(axis=1, keepdims=True) if k > 1 and shares_a_shift(view) else view
 
 
 def _smoothed(theta: Array, chains: int, window: int) -> Array:

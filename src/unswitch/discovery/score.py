@@ -24,7 +24,14 @@ CONVINCING = -math.log(FALSE_ALARMS)
 
 _FEW_VALUES = 64  # whole numbers in a range up to this are described by their frequencies
 _FINEST = 1e-6  # of a variable's spread: a constant entry is described to this precision
+_UNSHARED = 0.2
 _BATCHES = 16
+
+
+def shares_a_shift(values: Array) -> bool:
+    """Whether most of the variance of values (S, K, ...) is that of their mean over K."""
+    offsets = values - values.mean(axis=1, keepdims=True)
+    return bool(offsets.var(axis=0).sum() < _UNSHARED * values.var(axis=0).sum())
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,7 @@ class Code:
 
     logarithmic: bool = False
     resolution: float = 0.0
+    centred: bool = False  # about each draw's own mean, where a shift that all share dominates
     lowest: int = 0
     levels: int = 0  # the number of whole values, if frequencies are used
 
@@ -43,13 +51,19 @@ class Code:
             if high - low < _FEW_VALUES:  # with room for a label that never occurs
                 return cls(lowest=low - 1, levels=high - low + 3)
             return cls(resolution=0.25)
-        code = cls(values.dtype.kind == "f" and bool(values.min() > 0))
-        return cls(code.logarithmic, _FINEST * float(np.ptp(code.columns(values[:64]))) + 1e-300)
+        logarithmic = values.dtype.kind == "f" and bool(values.min() > 0)
+        few = cls(logarithmic).columns(values[:: max(len(values) // 64, 1)])
+        resolution = _FINEST * float(np.ptp(few)) + 1e-300
+        return cls(logarithmic, resolution, few.shape[1] > 1 and shares_a_shift(few))
 
     def columns(self, values: Array) -> Array:
         """(S, m): the numbers on the scale on which they are described."""
         flat = as_real(values.reshape(len(values), -1)).astype(np.float64)
-        return np.log(np.maximum(flat, 1e-300)) if self.logarithmic else flat
+        flat = np.log(np.maximum(flat, 1e-300)) if self.logarithmic else flat
+        if not self.centred:
+            return flat
+        means = flat.mean(axis=1, keepdims=True)
+        return np.hstack([flat - means, means])
 
     def lengths(self, values: Array) -> Array:
         """(m): the length for each number of a draw."""
@@ -62,7 +76,10 @@ class Code:
             return np.asarray(-np.sum(shares * np.log(shares + 1e-300), axis=1))
         mean = columns.mean(axis=0)
         spread = np.abs(columns - mean).mean(axis=0)
-        return np.asarray(np.log(spread + self.resolution) + self.logarithmic * mean)
+        lengths = np.log(spread + self.resolution)
+        if self.centred:  # m offsets from a mean are only m - 1 numbers
+            lengths[:-1] *= 1 - 1 / (len(lengths) - 1)
+        return np.asarray(lengths + self.logarithmic * mean)
 
     def length(self, values: Array) -> float:
         """The length for all draws."""

@@ -95,7 +95,8 @@ def _jumps(found: Profiles, ordered: Array, chains: Array) -> Finding | None:
         return None
     jumps = (far > 1) & (_distances(ordered[:, chains], steps).max(axis=3) < _NEAR)
     counts = np.count_nonzero(jumps, axis=(1, 2))
-    passed = 2 * counts > np.count_nonzero(far > 1, axis=(1, 2))
+    # Heavy tails put single entries far out more often than pairs, and keep them so when sorted.
+    passed = 2 * counts > np.count_nonzero(far, axis=(1, 2))
     if not passed.any():
         return None
     best = int((passed * counts).argmax())

@@ -16,6 +16,7 @@ PLAIN_SHIFT = 1.0  # in standard deviations: a smaller trace can come from doubt
 SETTLED = 0.5  # the trace that a right reading leaves at most, where components are apart
 
 _SETS = 32
+_MOST_WHOLE = 8  # slots
 _LEAST_SET = 3
 _SIGNIFICANT = 5.5  # standard errors, among some thousands of comparisons
 _SMALL_SET = 50
@@ -35,6 +36,17 @@ def tamed(values: Array) -> Array:
     )
 
 
+def _classes(codes: Array, k: int) -> Array:
+    """(S, m): the commonest whole elements and their parity, which no single slot shows."""
+    if not 2 < codes.shape[1] <= _MOST_WHOLE:
+        return np.zeros((len(codes), 0), bool)
+    keys = codes @ (2 * k) ** np.arange(codes.shape[1], dtype=np.float64)
+    distinct, counts = np.unique(keys, return_counts=True)
+    first, second = np.triu_indices(codes.shape[1], 1)
+    odd = np.count_nonzero(codes[:, first] % k > codes[:, second] % k, axis=1) % 2 == 1
+    return np.column_stack([keys[:, None] == distinct[np.argsort(-counts, kind="stable")[:8]], odd])
+
+
 class Moves:
     """The sets of draws in which a slot took a given component, or was turned a given way."""
 
@@ -48,7 +60,9 @@ class Moves:
             counts = np.bincount(cells.ravel(), minlength=1)
             best = np.argsort(-np.minimum(counts, len(codes) - counts), kind="stable")[:_SETS]
             best = best[counts[best] > 0]
-            sets = cells[:, best // (2 * elements.k)] == best
+            sets = np.hstack(
+                [cells[:, best // (2 * elements.k)] == best, _classes(codes, elements.k)]
+            )
         sets = sets ^ (sets.mean(axis=0) > 0.5)
         self.sets = sets[:, sets.sum(axis=0) >= _LEAST_SET].astype(np.float64)
         self.sizes = self.sets.sum(axis=0)[:, None]
