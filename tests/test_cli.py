@@ -9,6 +9,7 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
+import typer
 import xarray as xr
 from cases import DATA
 from typer.testing import CliRunner
@@ -292,6 +293,20 @@ def test_no_command_replaces_a_file_of_the_users(words, victim, folder):
     result = call(*words)
     assert (result.exit_code, result.stdout) == (2, "") and f"{victim} exists" in result.stderr
     assert (folder / victim).read_text() == "mine" and set(folder.iterdir()) == before
+
+
+def test_a_command_replaces_its_own_output_or_what_it_is_told_to(folder):
+    (folder / "out.csv").write_text("mine")
+    assert call(*COMMANDS["align"], "--overwrite").exit_code == 0
+    assert call(*COMMANDS["align"]).exit_code == 0
+    assert "mean1" in (folder / "out.csv").read_text()
+
+
+def test_every_command_that_writes_or_reads_has_the_options_for_it():
+    for name, command in typer.main.get_command(app).commands.items():
+        options = {parameter.name for parameter in command.params}
+        assert {"overwrite", "as_json", "report"} <= options, name
+        assert ("decimal" in options) <= ("encoding" in options), name
 
 
 def test_running_out_of_memory_gives_one_message(monkeypatch):

@@ -16,6 +16,20 @@ MU = np.random.default_rng(0).normal(size=(4, 50, 5))  # (chain, draw, component
 Y = np.random.default_rng(0).normal(size=30)
 
 
+@pytest.mark.parametrize("form", ["pooled", "stacked"])
+def test_switched_draws_come_back_resolved_in_their_own_arrangement(form):
+    switched = np.random.default_rng(0).permuted(0.1 * MU + np.arange(5), axis=2)
+    pooled = {"mu": switched.reshape(200, 5)}
+    if form == "pooled":
+        result = us.relabel(pooled, chains=4)
+    else:
+        posterior = chains_tree({"mu": switched}, {})["posterior"].to_dataset()
+        result = us.relabel(posterior.stack(sample=("chain", "draw")))
+    relabelled = result.draws["mu"] if form == "pooled" else result.draws["mu"].to_numpy().T
+    assert result.verdict == "resolved" and result.permutations.shape == (4, 50, 5)
+    assert relabelled.shape == (200, 5) and relabelled.std(axis=0).max() < 0.2
+
+
 def by_chain(draws, name):
     return draws.by_chain(draws.variables[name].values)
 

@@ -33,7 +33,6 @@ from unswitch.draws.dialect import (
 )
 from unswitch.draws.margins import Layout, find_layout, summary_lines
 from unswitch.draws.numerals import MISSING, decimal_mark, spelled_numbers
-from unswitch.draws.numerals import numbers_of as numbers_of
 from unswitch.draws.text import lines_of, read_text
 
 _SAVED_INDEX = re.compile(r"Unnamed: \d+(\.\d+)?|\.\.\.\d+")  # as pandas and readr name one

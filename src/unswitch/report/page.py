@@ -18,7 +18,7 @@ from unswitch.core.files import PathLike, replacing
 from unswitch.core.result import Result, formatted, plain
 
 _ROWS = 400
-_LIBRARIES = ("numpy", "scipy", "numba", "xarray", "arviz-stats")
+_LIBRARIES = ("numpy", "scipy", "numba", "xarray", "pandas")
 
 
 def _png(figure: Any) -> str:
