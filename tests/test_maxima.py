@@ -1,13 +1,17 @@
 """Which maximum `fit` returns, and the table and pilot partition that the same search gives."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 from cases import DATA, dataset, simulated
 from scipy.special import entr
 from sklearn.metrics import adjusted_rand_score
+from typer.testing import CliRunner
 
 import unswitch as us
+from unswitch.cli import app
 from unswitch.families import MultivariateNormal
 from unswitch.mixtures.model import Model
 from unswitch.mixtures.pilot import pilot_partition
@@ -68,6 +72,8 @@ def test_a_degenerate_fit_cannot_win_a_comparison():
     fit = us.fit([1.0] * 20 + [2.0] * 20, 2, starts=1, rng=0)
     assert fit.degenerate and fit.bic == fit.aic == fit.icl == np.inf
     assert fit.to_dict()["bic"] is None
+    outlier = us.fit(np.r_[np.random.default_rng(0).normal(size=100), 1e6], 2, rng=0)
+    assert outlier.degenerate and "outliers" in repr(outlier)
 
 
 def test_the_table_matches_mclust_on_iris():
@@ -95,12 +101,22 @@ def test_the_table_takes_the_forms_that_apply():
     assert list(fit_table(counts, [1, 2], "poisson", rng=0).fits) == [1, 2]
     assert list(fit_table(dataset("galaxy"), 2, rng=0).fits) == [("shared", 2), ("full", 2)]
     assert list(fit_table(IRIS, 2, MultivariateNormal("shared"), rng=0).fits) == [("shared", 2)]
+    wide = np.random.default_rng(0).normal(size=(30, 101))
+    assert list(fit_table(wide, 1, covariance="diagonal").fits) == [("diagonal", 1)]
     with pytest.warns(us.UnswitchWarning, match="linear combination"):
         assert list(fit_table(IRIS.assign(sum=IRIS.sum(axis=1)), 2, rng=0).fits) == [
             ("diagonal", 2)
         ]
     with pytest.raises(us.InputError, match="does not apply"):
         fit_table(counts, 2, "poisson", covariance="full")
+
+
+def test_the_command_prints_the_table():
+    words = ["fit", str(DATA / "evidence" / "faithful.csv"), "-k", "1-3", "--seed", "0"]
+    found = json.loads(CliRunner().invoke(app, [*words, "--json"]).stdout)
+    assert found["k"] == 3 and found["settings"]["covariance"] == "shared"
+    assert len(found["summary"]) == 9
+    assert CliRunner().invoke(app, [*words, "--starts", "3"]).exit_code == 2
 
 
 def test_the_pilot_finds_groups_of_any_spread_past_an_outlier():

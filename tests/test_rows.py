@@ -38,6 +38,7 @@ def test_weights_of_any_size_cost_no_more():
     fit = us.fit(table, 2, "poisson", weights="often", rng=0)
     np.testing.assert_allclose(fit.mixture.rows, MIXTURES["poisson"].rows, rtol=1e-4)
     resampled = us.bootstrap(fit, 200, rng=0).summary()
+    assert fit.plot().axes
     np.testing.assert_allclose(resampled["se"], fit.summary()["se"], rtol=0.25)
 
 

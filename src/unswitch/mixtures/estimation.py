@@ -15,7 +15,7 @@ from unswitch.mixtures.driver import converge, summit
 from unswitch.mixtures.em import MAX_STEPS, TOLERANCE
 from unswitch.mixtures.family import Family
 from unswitch.mixtures.fitted import Fit, kind_of_information
-from unswitch.mixtures.maxima import Climbs
+from unswitch.mixtures.maxima import SAME_HEIGHT, Climbs
 from unswitch.mixtures.mixture import Mixture
 from unswitch.mixtures.model import Model, Table
 from unswitch.mixtures.search import Search, crowded, default_starts, searched_rows
@@ -48,11 +48,13 @@ def best_maximum(
     end = summit(model, search.found[k], *finish)
     if smaller is None:
         if k - 1 not in search.found or (
-            end.sound and search.best(k).log_likelihood > search.best(k - 1).log_likelihood
+            end.sound and search.best(k).log_likelihood > search.best(k - 1).log_likelihood + SAME_HEIGHT
         ):
             return end
         smaller = best_maximum(model, search, k - 1, finish)
-    floor = smaller.log_likelihood - _ROUNDING * model.n
+    # Where most starts collapse, a maximum that gains nothing is no answer but the lack of one.
+    collapsing = search.found[k].sound.mean() < 0.5
+    floor = smaller.log_likelihood + _ROUNDING * model.n * (1 if collapsing else -1)
     if smaller.sound and not (end.sound and end.log_likelihood >= floor):
         rescue = Search(search.model, search.rng, finish.max_steps)
         rescue.climb(rescue.moved(moves.split, np.repeat(smaller.theta[None], _RESCUES, axis=0)))

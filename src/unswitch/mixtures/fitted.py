@@ -14,6 +14,7 @@ import pandas as pd
 from unswitch.core.errors import Array, InputError, listing, unknown, whole_number
 from unswitch.core.result import Result
 from unswitch.mixtures import moves
+from unswitch.mixtures.data import Observations
 from unswitch.mixtures.driver import converge
 from unswitch.mixtures.em import m_step
 from unswitch.mixtures.information import MAX_PARAMETERS, standard_errors
@@ -240,8 +241,8 @@ class Fit(Result):
             return [
                 *lines,
                 "A component emptied, collapsed onto a few points or tied values, or could only "
-                "repeat another, so these estimates mean little. Use fewer components, a shared "
-                "variance, or `sample`.",
+                "repeat another, so these estimates mean little. Look for outliers, or use fewer "
+                "components, a shared variance, or `sample`.",
             ]
         if not self.converged:
             lines.append(
@@ -299,6 +300,6 @@ class Fit(Result):
             )
 
         def terms_at(grid: Array) -> Array:
-            return np.exp(self.mixture.log_terms(dataclasses.replace(data, y=grid[:, None])))
+            return np.exp(self.mixture.log_terms(Observations(grid[:, None])))
 
         return fitted.curves(data.y[:, 0], terms_at, family.discrete, data.names[0], data.counts)

@@ -14,6 +14,7 @@ from unswitch.core.errors import Array, LimitError
 from unswitch.mixtures import moves
 from unswitch.mixtures.em import climb
 from unswitch.mixtures.family import Family, log_allocation_prior
+from unswitch.mixtures.layout import Layout
 from unswitch.mixtures.maxima import SAME_HEIGHT, Climbs
 from unswitch.mixtures.model import Model
 from unswitch.mixtures.passes import all_expectations
@@ -45,13 +46,20 @@ def forms_of(family: Family) -> dict[str, Family]:
     return forms
 
 
+def _simpler_forms(family: Family, k: int) -> list[Family]:
+    """The forms of variance with fewer parameters than this one."""
+    own = Layout(family.parameters()).free(k)
+    return [form for form in forms_of(family).values() if Layout(form.parameters()).free(k) < own]
+
+
 def crowded(model: Model, k: int) -> bool:
-    """Whether components with their own variances have more parameters than there are data.
+    """Whether there are more parameters than observations, and a simpler form of variance.
 
     Each observation then holds on to whichever component it has helped to shape. Nearly every
     partition is a maximum, and the highest are overfitted.
     """
-    return k > 1 and model.family.least_rows() > 0 and model.layout.free(k) > model.n
+    many = k > 1 and model.family.least_rows() > 0 and model.layout.free(k) > model.n
+    return many and bool(_simpler_forms(model.family, k))
 
 
 def default_starts(model: Model, k: int) -> int:
@@ -152,9 +160,7 @@ class Search:
         """
         model = self.model
         favoured = crowded(model, k) and not isinstance(model, Posterior)
-        for family in forms_of(model.family).values():
-            if family == model.family:
-                break
+        for family in _simpler_forms(model.family, k):
             simpler = Search(model.with_family(family), self.rng)
             simpler.climb(simpler.fresh(k, starts))
             if favoured:

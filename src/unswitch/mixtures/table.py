@@ -85,6 +85,8 @@ class FitTable(Result):
             f"BIC chooses {named(first)}, at {fits[first].bic:.2f}. "
             + ("ICL agrees." if by_icl == first else f"ICL chooses {named(by_icl)}.")
         ]
+        if fits[first].mixture.k == 1:  # then the forms are one model
+            rest = [key for key in rest if fits[key].mixture.k > 1]
         if close := [named(key) for key in rest if fits[key].bic < fits[first].bic + _CLOSE]:
             lines.append(f"Within {_CLOSE:g} of that BIC: {listing(close)}.")
         ks = [fit.mixture.k for fit in fits.values()]
@@ -171,14 +173,15 @@ def fit_table(
     >>> us.fit_table(y, k=range(1, 5), rng=0).best.mixture.k
     2
     """
-    sized, observations = observe(
-        y, None if family is None else as_family(family), x, columns, decimal, encoding, weights
-    )
+    wanted = [covariance] if isinstance(covariance, str) else list(covariance or ())
+    chosen = None if family is None else as_family(family)
+    if wanted == ["diagonal"]:  # which takes more columns than the others
+        chosen = forms_of(chosen or as_family("mvnormal")).get("diagonal", chosen)
+    sized, observations = observe(y, chosen, x, columns, decimal, encoding, weights)
     forms = forms_of(sized)
     if covariance is not None:
         if "" in forms:
             raise InputError(f"covariance does not apply to the {sized.name} family.")
-        wanted = [covariance] if isinstance(covariance, str) else list(covariance)
         for form in wanted or [""]:
             if form not in forms:
                 raise unknown("form of covariance", form, forms)
