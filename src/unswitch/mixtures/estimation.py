@@ -26,6 +26,7 @@ _ROUNDS, _PATIENCE = 24, 3  # of moves among the maxima, in all and without a ga
 _MARGIN = 10.0  # in log likelihood: a loose maximum this near the best may yet overtake it
 _ROUNDING = 1e-6  # in log likelihood an observation, between climbs to the same height
 _MOST_REPEATED = 12  # components, above which searches for all smaller K would cost too much
+_COLLAPSING = 1 / 3  # of the starts; outliers or ties draw in that many, and chance does not
 _RESCUES = 12  # splits of a smaller mixture, for a search that found nothing above it
 
 
@@ -48,12 +49,13 @@ def best_maximum(
     end = summit(model, search.found[k], *finish)
     if smaller is None:
         if k - 1 not in search.found or (
-            end.sound and search.best(k).log_likelihood > search.best(k - 1).log_likelihood + SAME_HEIGHT
+            end.sound
+            and search.best(k).log_likelihood > search.best(k - 1).log_likelihood + SAME_HEIGHT
         ):
             return end
         smaller = best_maximum(model, search, k - 1, finish)
-    # Where most starts collapse, a maximum that gains nothing is no answer but the lack of one.
-    collapsing = search.found[k].sound.mean() < 0.5
+    # Where many starts collapse, a maximum that gains nothing is no answer but the lack of one.
+    collapsing = np.mean(~search.found[k].sound) > _COLLAPSING
     floor = smaller.log_likelihood + _ROUNDING * model.n * (1 if collapsing else -1)
     if smaller.sound and not (end.sound and end.log_likelihood >= floor):
         rescue = Search(search.model, search.rng, finish.max_steps)

@@ -85,14 +85,6 @@ class Model:
         """A model from the arguments of `fit`, `sample` or `evidence`."""
         return Model.of(*observe(y, None if family is None else as_family(family), **reading))
 
-    def with_prior(self, prior: Any) -> Any:
-        module = importlib.import_module("unswitch.mixtures.posterior")
-        return module.Posterior.of_model(self, prior)
-
-    if TYPE_CHECKING:  # for callers that take a Posterior and annotate it as a Model
-
-        def __getattr__(self, name: str) -> Any: ...
-
     def with_rows(self, rows: Array | slice) -> Self:
         return dataclasses.replace(self, observations=self.observations.take(rows))
 

@@ -191,7 +191,7 @@ class Search:
         tight, fruitless, rng = self._donors(k), 0, self.rng
         for _ in range(rounds):
             found, best = self.found[k], self.best(k)
-            leaders = len(found.leading(margin))
+            leaders = len(found.leading(margin)) if margin else 1
             parents = self.parents(k, max(starts * min(leaders, 10) // 2, 3), 2 + leaders)
             donors = np.concatenate([tight, *found.theta[found.distinct()[:_DONORS]]])
             self.climb(
@@ -201,7 +201,7 @@ class Search:
             )
             now = self.best(k)
             gained = (now.sound, now.height) > (best.sound, best.height + SAME_HEIGHT)
-            widened = len(self.found[k].leading(margin)) > 1.1 * leaders
+            widened = margin > 0 and len(self.found[k].leading(margin)) > 1.1 * leaders
             if (fruitless := 0 if gained or widened else fruitless + 1) >= patience:
                 break
 
