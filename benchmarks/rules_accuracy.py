@@ -7,7 +7,7 @@ which the chain's allocations never trade places are used. Each draw is then shu
 import numpy as np
 
 import unswitch as us
-from unswitch.mixtures.model import Model
+from unswitch.mixtures.posterior import Posterior
 from unswitch.mixtures.record import to_tree
 from unswitch.permutations import permute, relabel_values
 from unswitch.permutations.algebra import invert, shuffles
@@ -47,8 +47,8 @@ DRAWS, SETS = 1000, 10
 def known_draws(truth, n, rng):
     while True:
         y, z = truth.simulate(n, rng=rng)
-        model = Model.from_input(y, truth.family).with_prior(
-            {"alpha": 4} | ({"scale": 2} if truth.family.name == "normal" else {})
+        model = Posterior.of_input(
+            y, truth.family, {"alpha": 4} | ({"scale": 2} if truth.family.name == "normal" else {})
         )
         kept = run_chains(
             model, model.inward(truth.rows)[None], rng, draws=DRAWS, warmup=50, allocations=True

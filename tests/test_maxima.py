@@ -15,7 +15,6 @@ from unswitch.cli import app
 from unswitch.families import MultivariateNormal
 from unswitch.mixtures.model import Model
 from unswitch.mixtures.pilot import pilot_partition
-from unswitch.mixtures.table import fit_table
 
 
 def known(name):
@@ -58,7 +57,7 @@ def test_more_parameters_than_rows_give_the_groups_and_standard_errors():
 
 def test_the_likelihood_never_falls_as_k_rises():
     for y in (known("geyser"), np.repeat([1.0, 2, 3, 5], 10)):
-        table = fit_table(y, range(1, 8), covariance="full", rng=0).summary()
+        table = us.fit_table(y, range(1, 8), covariance="full", rng=0).summary()
         assert (table["log_likelihood"].diff().dropna() > -1e-3).all()
     assert table["degenerate"].any() and np.isinf(table["bic"][table["degenerate"]]).all()
 
@@ -77,7 +76,7 @@ def test_a_degenerate_fit_cannot_win_a_comparison():
 
 
 def test_the_table_matches_mclust_on_iris():
-    found = fit_table(IRIS, range(1, 6), rng=0)
+    found = us.fit_table(IRIS, range(1, 6), rng=0)
     mclust = {
         "full": [829.978, 574.018, 580.840, 630.600, 676.606],
         "diagonal": [1522.120, 857.551, 744.638, 751.020, 711.450],
@@ -98,17 +97,17 @@ def test_the_table_matches_mclust_on_iris():
 
 def test_the_table_takes_the_forms_that_apply():
     _, counts, _, _ = simulated("poisson", 300)
-    assert list(fit_table(counts, [1, 2], "poisson", rng=0).fits) == [1, 2]
-    assert list(fit_table(dataset("galaxy"), 2, rng=0).fits) == [("shared", 2), ("full", 2)]
-    assert list(fit_table(IRIS, 2, MultivariateNormal("shared"), rng=0).fits) == [("shared", 2)]
+    assert list(us.fit_table(counts, [1, 2], "poisson", rng=0).fits) == [1, 2]
+    assert list(us.fit_table(dataset("galaxy"), 2, rng=0).fits) == [("shared", 2), ("full", 2)]
+    assert list(us.fit_table(IRIS, 2, MultivariateNormal("shared"), rng=0).fits) == [("shared", 2)]
     wide = np.random.default_rng(0).normal(size=(30, 101))
-    assert list(fit_table(wide, 1, covariance="diagonal").fits) == [("diagonal", 1)]
+    assert list(us.fit_table(wide, 1, covariance="diagonal").fits) == [("diagonal", 1)]
     with pytest.warns(us.UnswitchWarning, match="linear combination"):
-        assert list(fit_table(IRIS.assign(sum=IRIS.sum(axis=1)), 2, rng=0).fits) == [
+        assert list(us.fit_table(IRIS.assign(sum=IRIS.sum(axis=1)), 2, rng=0).fits) == [
             ("diagonal", 2)
         ]
     with pytest.raises(us.InputError, match="does not apply"):
-        fit_table(counts, 2, "poisson", covariance="full")
+        us.fit_table(counts, 2, "poisson", covariance="full")
 
 
 def test_the_command_prints_the_table():

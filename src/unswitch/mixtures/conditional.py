@@ -7,9 +7,8 @@ import numpy as np
 from unswitch.core import threads
 from unswitch.core.compiled import kernel, lean
 from unswitch.core.errors import Array
-from unswitch.mixtures.model import Model
 from unswitch.mixtures.passes import all_statistics, block_space, coefficients, expect
-from unswitch.mixtures.posterior import Target
+from unswitch.mixtures.posterior import Posterior, Target
 
 _CLIMB_STEPS = 2000
 _SETTLED = 1e-4  # the largest change in any expected statistic at which a climb ends
@@ -59,7 +58,7 @@ def _climb(target: Target, theta: Array, hidden: int, steps: int, rng: np.random
                 break
 
 
-def conditional_means(model: Model, theta: Array, z: Array) -> Array:
+def conditional_means(model: Posterior, theta: Array, z: Array) -> Array:
     """E[θ | z, y] for each draw. Without conjugacy, the fixed point of the conditional means."""
     out = theta.copy()
     prior = model.prior
@@ -75,7 +74,7 @@ def conditional_means(model: Model, theta: Array, z: Array) -> Array:
     return out
 
 
-def posterior_modes(model: Model, theta: Array, steps: int = _CLIMB_STEPS) -> Array:
+def posterior_modes(model: Posterior, theta: Array, steps: int = _CLIMB_STEPS) -> Array:
     """Climb from each draw by EM whose M step is the conditional mean.
 
     The modes are those of the posterior density in the family's natural parameters.

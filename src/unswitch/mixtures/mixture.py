@@ -21,9 +21,22 @@ from unswitch.mixtures.model import Model, Table, as_family
 
 
 class Mixture:
-    """A family and each component's parameters: `Mixture("poisson", weight=[.3, .7], rate=[1, 5])`.
+    """A mixture with given parameters, to simulate from, to evaluate, or as a study's truth.
 
-    Each parameter is an attribute, an array whose first axis is the component.
+    Parameters
+    ----------
+    family : str or Family
+    **parameters : array
+        `weight`, and the family's own, each with the component as its first axis or with one value
+        for all components. Each becomes an attribute.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> counts = us.Mixture("poisson", weight=[0.3, 0.7], rate=[1, 5])
+    >>> counts.probabilities([0, 8]).round(2)
+    array([[0.96, 0.04],
+           [0.  , 1.  ]])
     """
 
     family: Family

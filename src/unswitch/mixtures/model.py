@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -84,6 +83,10 @@ class Model:
     def from_input(y: Table, family: str | Family | None, **reading: Any) -> Model:
         """A model from the arguments of `fit`, `sample` or `evidence`."""
         return Model.of(*observe(y, None if family is None else as_family(family), **reading))
+
+    if TYPE_CHECKING:  # for callers that take a Posterior and annotate it as a Model
+
+        def __getattr__(self, name: str) -> Any: ...
 
     def with_rows(self, rows: Array | slice) -> Self:
         return dataclasses.replace(self, observations=self.observations.take(rows))

@@ -17,7 +17,7 @@ from unswitch.mixtures.posterior import Posterior
 
 
 def to_tree(
-    model: Model,
+    model: Posterior,
     theta: Array,
     state: Array,
     statistics: Mapping[str, Array],
