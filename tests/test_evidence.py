@@ -131,7 +131,7 @@ def test_a_wrong_named_estimator_is_flagged_and_loses_its_error_bar():
 
 
 def test_a_search_that_misses_the_main_mode_is_not_believed(monkeypatch):
-    def only_minor_modes(model, k, rng, every_mode):
+    def only_minor_modes(model, k, rng, rounds):
         monkeypatch.undo()
         found = explore(model, k, 40, rng)
         return found.pick(found.distinct()[[1]])

@@ -18,10 +18,10 @@ if TYPE_CHECKING:
     from unswitch.core.errors import InputError as InputError
     from unswitch.core.errors import LimitError as LimitError
     from unswitch.core.errors import UnswitchWarning as UnswitchWarning
+    from unswitch.marginal.block_proposal import gibbs_proposal as gibbs_proposal
     from unswitch.marginal.foreign import evidence_from_draws as evidence_from_draws
     from unswitch.marginal.interface import choose_k as choose_k
     from unswitch.marginal.interface import evidence as evidence
-    from unswitch.marginal.interface import gibbs_proposal as gibbs_proposal
     from unswitch.marginal.result import Choice as Choice
     from unswitch.marginal.result import Evidence as Evidence
     from unswitch.mixtures.estimation import Fit as Fit
@@ -80,7 +80,7 @@ _HOMES = {
     "evidence_from_draws": "marginal.foreign",
     "fit": "mixtures.estimation",
     "fit_table": "mixtures.table",
-    "gibbs_proposal": "marginal.interface",
+    "gibbs_proposal": "marginal.block_proposal",
     "mixture_target": "samplers.amor.builtin_target",
     "partition": "clusters.estimate",
     "relabel": "relabelling.pipeline",

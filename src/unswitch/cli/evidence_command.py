@@ -26,7 +26,9 @@ def evidence(
             "symmetrised_chib."
         ),
     ] = "auto",
-    precision: Annotated[float, Option(help="The standard error to reach.")] = 0.05,
+    precision: Annotated[
+        float | None, Option(help="The standard error to reach, 0.05 by default.")
+    ] = None,
     budget: Annotated[
         float | None, Option(help="The most work for each K, in nominal seconds of one core.")
     ] = None,
@@ -49,11 +51,11 @@ def evidence(
         options = {
             "method": method,
             "precision": precision,
+            "budget": budget,
             "time_limit": time_limit,
             "rng": run.seed(seed),
             **a.reading(columns, x, decimal, encoding, weights),
         }
-        options |= {} if budget is None else {"budget": budget}
         if len(ks) == 1:
             run.show(unswitch.evidence(data, ks[0], *model, **options))
         else:

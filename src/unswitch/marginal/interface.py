@@ -5,18 +5,19 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unswitch.core import threads
 from unswitch.core.errors import (
-    Array,
     InputError,
     LimitError,
     Seed,
     generator,
+    listing,
     positive_number,
     unknown,
 )
@@ -34,16 +35,15 @@ from unswitch.marginal.result import Choice, Evidence
 from unswitch.marginal.sensitivity import nearby_priors, under_prior
 from unswitch.marginal.solver import UNCHECKED_BUDGET, Answer, Limits, Solver, refine
 from unswitch.mixtures.family import Family, Prior
+from unswitch.mixtures.model import Table
 from unswitch.mixtures.posterior import Posterior
-from unswitch.permutations.algebra import permute, shuffles
-from unswitch.samplers.collapsed import collapsed_cost, is_rugged
-from unswitch.samplers.gibbs import sweep_cost
-from unswitch.samplers.proposal import Proposal
+from unswitch.samplers.gibbs import Moves, moves_cost
 
 MAX_COMPONENTS = 50
-BUDGET = 120.0
+PRECISION, BUDGET = 0.05, 120.0
+_OVERDRAFT = 10  # times the budget, past which even the first round of work is refused
+_BIAS_ERRORS = 1.5  # a named estimator's gap from the default's counts as this many of its errors
 _LEAST_SWEEPS = 30_000  # over all the data, in the smallest run of the default
-_LEAST_COLLAPSED = 15_000
 
 ESTIMATORS: dict[str, Callable[[Posterior, int, np.random.Generator], Estimator]] = {
     "chib": Chib,
@@ -56,19 +56,21 @@ ESTIMATORS: dict[str, Callable[[Posterior, int, np.random.Generator], Estimator]
 }
 
 
-def _solver(model: Posterior, ks: Sequence[int], limits: Limits, rng: Seed) -> Solver:
-    most = max(model.check_k(k, rows=False) for k in ks)
-    for name, value in vars(limits).items():
-        if value is not None:
-            positive_number(name, value)
+def _limits(method: str, **given: float | None) -> Limits:
+    """The limits on the work. They are errors with the method that has none to limit."""
+    stated = {name: positive_number(name, v) for name, v in given.items() if v is not None}
+    if stated and method == "exact":
+        raise InputError(f"method='exact' does not use {listing(stated)}. Leave that out.")
+    return Limits(**{"precision": PRECISION, "budget": BUDGET} | stated)
+
+
+def _solver(model: Posterior, most: int, limits: Limits, rng: Seed) -> Solver:
     if most > MAX_COMPONENTS:
         raise LimitError(
             f"k is {most}, and the evidence takes at most {MAX_COMPONENTS}. Compare BIC from `fit`."
         )
-    least = _LEAST_SWEEPS * sweep_cost(model, most) / 1e9
-    if is_rugged(model, most):
-        least = _LEAST_COLLAPSED * collapsed_cost(model, most) / 1e9
-    if not is_exact(model, most) and least > 10 * max(limits.budget, BUDGET):
+    least = _LEAST_SWEEPS * moves_cost(model, most, Moves.suited(model, most, 0.0)) / 1e9
+    if not is_exact(model, most) and least > _OVERDRAFT * max(limits.budget, BUDGET):
         raise LimitError(
             f"The evidence for {model.n} rows at k={most} takes at least {least:,.0f} seconds of "
             "work. Raise budget to that, or compare BIC from `fit`."
@@ -92,7 +94,9 @@ def _by_name(solver: Solver, k: int, method: str) -> Answer:
             own, problem=f"independent estimators give {other.value:.2f} ± {other.se:.2f}"
         )
     else:  # a bias that the check cannot rule out counts as error
-        judged = replace(own, se=max(own.se, math.hypot(own.value - other.value, other.se) / 1.5))
+        judged = replace(
+            own, se=max(own.se, math.hypot(own.value - other.value, other.se) / _BIAS_ERRORS)
+        )
     return Answer(judged, [own, other])
 
 
@@ -119,33 +123,67 @@ def _evidence(solver: Solver, k: int, method: str) -> Evidence:
 
 @threads.reproducible
 def evidence(
-    y: Any,
+    y: Table,
     k: int,
     family: str | Family | None = None,
     prior: Prior | Mapping[str, Any] | None = None,
     *,
-    x: Any = None,
+    x: Table | Sequence[str] | None = None,
     columns: str | Sequence[str] | None = None,
-    weights: Any = None,
+    weights: ArrayLike | str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
     method: str = "auto",
-    precision: float = 0.05,
-    budget: float = BUDGET,
+    precision: float | None = None,
+    budget: float | None = None,
     time_limit: float | None = None,
     rng: Seed = None,
 ) -> Evidence:
     """The log marginal likelihood of `k` components, checked against an independent estimator.
 
-    Work goes on until the standard error is below `precision`, or `budget` is spent. The budget
-    counts nominal seconds of one core, so results repeat; `time_limit`, in real seconds, makes
-    them depend on the machine. `y`, `x` and `columns` are as in `fit`.
+    Parameters
+    ----------
+    y, x, columns, weights, decimal, encoding
+        The data, as in `fit`. A row of weight w counts as w observations.
+    k, family, prior
+        The model, as in `sample`.
+    method : str
+        "auto", "exact", or one estimator that is then judged against the default: "sequential",
+        "dual", "pruned_dual", "bridge", "importance", "chib" or "symmetrised_chib".
+    precision : float, optional
+        The standard error at which work stops, 0.05 by default.
+    budget : float, optional
+        The most work, 120 by default. It counts nominal seconds of one core, so results repeat.
+    time_limit : float, optional
+        The most real seconds. With it, results depend on the machine.
+    rng : int or Generator, optional
+        The seed.
+
+    Returns
+    -------
+    Evidence
+        With `log_evidence`, its standard error `se`, and whether it is `reliable`.
+
+    References
+    ----------
+    Lee and Robert (2016), "Importance sampling schemes for evidence approximation in mixture
+    models", Bayesian Analysis 11.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> counts = [0, 1, 0, 2, 9, 12, 10]
+    >>> found = us.evidence(counts, k=2, family="poisson", prior={"rate": 0.2})
+    >>> found.method, found.reliable
+    ('exact', True)
     """
     model = Posterior.of_input(
         y, family, prior, x=x, columns=columns, weights=weights, decimal=decimal, encoding=encoding
     )
-    solver = _solver(model, [k], Limits(precision, budget, time_limit), rng)
-    return _evidence(solver, int(k), _method(method, model, [k]))
+    k = model.check_k(k, rows=False)
+    method = _method(method, model, [k])
+    limits = _limits(method, precision=precision, budget=budget, time_limit=time_limit)
+    return _evidence(_solver(model, k, limits, rng), k, method)
 
 
 def check_neighbours(table: dict[int, Evidence], alpha: float, n: int) -> dict[int, Evidence]:
@@ -168,27 +206,49 @@ def check_neighbours(table: dict[int, Evidence], alpha: float, n: int) -> dict[i
 
 @threads.reproducible
 def choose_k(
-    y: Any,
+    y: Table,
     k: int | Iterable[int] = range(1, 9),
     family: str | Family | None = None,
     prior: Prior | Mapping[str, Any] | None = None,
     *,
-    x: Any = None,
+    x: Table | Sequence[str] | None = None,
     columns: str | Sequence[str] | None = None,
-    weights: Any = None,
+    weights: ArrayLike | str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
     method: str = "auto",
-    precision: float = 0.05,
-    budget: float = BUDGET,
+    precision: float | None = None,
+    budget: float | None = None,
     time_limit: float | None = None,
     sensitivity: bool = True,
     progress: bool | None = None,
     rng: Seed = None,
 ) -> Choice:
-    """The evidence for each of `k`, the posterior of K, and how a wider or narrower prior moves it.
+    """The evidence for each of `k`, the posterior of K, and how nearby priors move it.
 
-    The arguments are those of `evidence`; the budget and the time limit hold for each K.
+    Parameters
+    ----------
+    k : int or iterable of int
+        The numbers of components to compare, which are taken as equally likely beforehand.
+    y, family, prior, x, columns, weights, decimal, encoding, method, precision, rng
+        As in `evidence`.
+    budget, time_limit : float, optional
+        As in `evidence`, for each K.
+    sensitivity : bool
+        Whether to compute the table of that name too.
+    progress : bool, optional
+        Whether to show a progress bar. By default, in terminals and notebooks.
+
+    Returns
+    -------
+    Choice
+        With the `best` K, a `summary()`, the `sensitivity()` table and a `plot()`.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> us.choose_k([0, 1, 0, 2, 9, 12, 10], k=[1, 2], family="poisson").best
+    2
     """
     model = Posterior.of_input(
         y, family, prior, x=x, columns=columns, weights=weights, decimal=decimal, encoding=encoding
@@ -198,8 +258,9 @@ def choose_k(
     )
     if not ks:
         raise InputError("k is empty. Give numbers of components, such as range(1, 9).")
-    solver = _solver(model, ks, Limits(precision, budget, time_limit), rng)
     method = _method(method, model, ks)
+    limits = _limits(method, precision=precision, budget=budget, time_limit=time_limit)
+    solver = _solver(model, ks[-1], limits, rng)
     priors = nearby_priors(model.prior) if sensitivity and len(ks) > 1 else {}
     table, alternatives = {}, {}
     with progress_bar("Evidence", len(ks) + len(priors), progress) as advance:
@@ -212,46 +273,3 @@ def choose_k(
             )
             advance(1)
     return Choice(check_neighbours(table, model.prior.alpha, model.n), alternatives)
-
-
-@dataclass(frozen=True)
-class GibbsProposal:
-    """The symmetrised proposal q_J and the posterior, on rows (K, 1 + D) with the weight first.
-
-    Both densities leave out one and the same constant.
-    """
-
-    proposal: Proposal
-
-    def _theta(self, rows: Array) -> tuple[Posterior, Array, Array]:
-        model = self.proposal.model
-        return model, model.inward(rows), np.zeros((len(rows), len(model.prior.hidden)))
-
-    def rvs(self, size: int, random_state: np.random.Generator) -> Array:
-        theta, _ = self.proposal.draw(size, random_state)
-        return self.proposal.model.outward(
-            permute(theta, shuffles(size, theta.shape[1], random_state))
-        )
-
-    def logpdf(self, rows: Array) -> Array:
-        model, theta, state = self._theta(rows)
-        return np.asarray(model.log_posterior(theta, state) - self.proposal.log_weights(theta))
-
-    def log_density(self, rows: Array) -> Array:
-        """The log posterior of each of `rows` (S, K, 1 + D)."""
-        model, theta, state = self._theta(rows)
-        return model.log_posterior(theta, state)
-
-
-def gibbs_proposal(
-    y: Any,
-    k: int,
-    family: str | Family | None = None,
-    prior: Prior | Mapping[str, Any] | None = None,
-    *,
-    rng: Seed = None,
-    **reading: Any,
-) -> GibbsProposal:
-    """A built-in mixture's proposal and target for `block_imh`. It takes `evidence`'s arguments."""
-    model = Posterior.of_input(y, family, prior, **reading)
-    return GibbsProposal(Dual(model, model.check_k(k), generator(rng)).proposal)

@@ -19,7 +19,7 @@ from unswitch.marginal.estimators.ladder import Ladder
 from unswitch.marginal.estimators.sequential import Sequential
 from unswitch.mixtures.posterior import Posterior
 from unswitch.samplers.collapsed import is_rugged
-from unswitch.samplers.modes import MARGIN, search
+from unswitch.samplers.modes import BEST_MODE, MARGIN, search
 
 _CLEAR_GAIN = 1.0  # in rough log mass, that a further component must bring to be clearly there
 _PATIENCE = 3  # numbers of components past the heaviest mode, after which no more are searched
@@ -76,7 +76,7 @@ class Workshop:
         """For K = 1, 2, …, until several more add nothing."""
         modes: list[Mode] = []
         for k in range(1, min(self.most, self.model.n) + 1):
-            found = search(self.model, k, self.rng(Stream.MODES, k), every_mode=False)
+            found = search(self.model, k, self.rng(Stream.MODES, k), BEST_MODE)
             mass = found.log_likelihood[found.sound].max(initial=-math.inf) + math.lgamma(k + 1)
             modes.append(Mode(mass, found.theta[found.best()[0]]))
             if k - 1 - int(np.argmax([mode.mass for mode in modes])) >= _PATIENCE:
@@ -164,6 +164,7 @@ PLAN: dict[Regime, tuple[Callable[[Workshop, int], Estimator], ...]] = {
         Workshop.sequential,
         Workshop.surplus_dual,
         Workshop.second_ladder,
+        Workshop.bridge,
     ),
     Regime.RUGGED: (
         Workshop.searched,

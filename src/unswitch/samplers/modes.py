@@ -15,15 +15,15 @@ from unswitch.mixtures.passes import all_probabilities
 from unswitch.mixtures.posterior import Posterior
 from unswitch.mixtures.search import default_starts, explore
 from unswitch.permutations.assignment import assign
-from unswitch.rules.loop import spread_rows
 from unswitch.samplers.gibbs import Chains
 
 # A mode whose rough log mass is this far below the best one's is negligible. That allows for an
 # error of 5 in the rough masses, and still leaves it under 1% of the posterior.
 MARGIN = 10.0
 _SEARCH_STEPS = 100  # of EM from each start
-_SEARCH_ROUNDS = 16  # in which good maxima swap components
-_COMPARED_ROWS = 2000  # on which modes are climbed to and compared
+# Rounds of a search: random starts alone; also mixtures grown one by one; and all that it takes.
+RANDOM_STARTS, BEST_MODE, EVERY_MODE = 0, 1, 16
+_COMPARED_ROWS = 2000  # on which modes are compared
 _DIFFERENT = 0.05  # the share of observations that two modes must classify differently
 _LEAST_SHARE = 0.05  # of the draws, for a mode to be reported
 # Ashman's D for two groups of draws with a valley between them. Cutting one normal in half gives
@@ -38,11 +38,8 @@ class Rivals(NamedTuple):
     labels: Array  # (chain, draw)
 
 
-def search(
-    model: Posterior, k: int, rng: np.random.Generator, *, every_mode: bool = True
-) -> Climbs:
-    """EM from many starts. With `every_mode`, on until no more modes of any weight turn up."""
-    rounds = _SEARCH_ROUNDS * every_mode
+def search(model: Posterior, k: int, rng: np.random.Generator, rounds: int = EVERY_MODE) -> Climbs:
+    """EM from many starts. With `rounds`, good maxima also breed until no more of any weight do."""
     return explore(
         model, k, default_starts(model, k), rng, _SEARCH_STEPS, rounds=rounds, margin=MARGIN
     )
@@ -68,22 +65,22 @@ def _best_total(scores: Array) -> Array:
     return np.asarray(np.take_along_axis(scores, assign(-scores)[..., None], 2).sum(axis=(1, 2)))
 
 
-def _different_peaks(model: Posterior, starts: Array) -> Array:
-    """The peaks above `starts`, less any that classify nearly as a higher one does."""
-    few = (
-        model
-        if model.n <= _COMPARED_ROWS
-        else model.with_rows(spread_rows(model.n, _COMPARED_ROWS))
-    )
-    peaks = posterior_modes(model, starts, _SEARCH_STEPS)
-    peaks = peaks[np.argsort(-model.log_likelihood(peaks))]
-    labels = all_probabilities(few.data, few.coefficients(peaks)).argmax(axis=1)
-    members = np.eye(peaks.shape[1])[labels]
-    kept = [0]
-    for peak in range(1, len(peaks)):
-        alike = _best_total(members[kept].swapaxes(1, 2) @ members[peak]) / few.n
-        kept += [peak] * bool(alike.max() < 1 - _DIFFERENT)
-    return peaks[kept]
+def unlike(model: Posterior, theta: Array, most: int) -> list[int]:
+    """The first `most` of `theta` that classify the observations unlike all chosen before them."""
+    few = model
+    if model.n > _COMPARED_ROWS:
+        few = model.with_rows(np.linspace(0, model.n - 1, _COMPARED_ROWS).astype(np.int64))
+    chosen: list[int] = []
+    members: list[Array] = []
+    for index, eta in enumerate(few.coefficients(theta)):
+        labels = all_probabilities(few.data, eta[None])[0].argmax(axis=0)
+        own = np.eye(len(eta))[labels]
+        alike = _best_total(np.array([m.T @ own for m in members])).max() if chosen else 0
+        if alike < (1 - _DIFFERENT) * few.n:
+            chosen, members = [*chosen, index], [*members, own]
+        if len(chosen) == most:
+            break
+    return chosen
 
 
 def rivals(model: Posterior, starts: Array, chains: Chains) -> Rivals | None:
@@ -92,7 +89,9 @@ def rivals(model: Posterior, starts: Array, chains: Chains) -> Rivals | None:
     A draw belongs to the peak under which its allocations are most probable. Peaks with no valley
     between their draws are one mode.
     """
-    peaks = _different_peaks(model, starts)
+    peaks = posterior_modes(model, starts, _SEARCH_STEPS)
+    peaks = peaks[np.argsort(-model.log_likelihood(peaks))]
+    peaks = peaks[unlike(model, peaks, len(peaks))]
     if len(peaks) < 2:
         return None
     stats = chains.stats.reshape(-1, *chains.stats.shape[2:])

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unswitch.core import threads
 from unswitch.core.errors import (
@@ -23,6 +24,7 @@ from unswitch.core.errors import (
 from unswitch.core.progress import progress_bar
 from unswitch.mixtures.family import Family, Prior
 from unswitch.mixtures.mixture import Mixture
+from unswitch.mixtures.model import Table
 from unswitch.mixtures.posterior import Posterior
 from unswitch.permutations.algebra import permute, relabel_values, shuffles
 from unswitch.samplers.gibbs import Chains
@@ -173,14 +175,14 @@ def _rivals_note(modes: Rivals) -> str:
 
 @threads.reproducible
 def sample(
-    y: Any,
+    y: Table,
     k: int,
     family: str | Family | None = None,
     prior: Prior | Mapping[str, Any] | None = None,
     *,
-    x: Any = None,
+    x: Table | Sequence[str] | None = None,
     columns: str | Sequence[str] | None = None,
-    weights: Any = None,
+    weights: ArrayLike | str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
     draws: int = 1000,

@@ -11,10 +11,11 @@ from unswitch.mixtures.posterior import Posterior
 from unswitch.samplers.gibbs import Chains, Moves, run_chains
 from unswitch.samplers.mixing import chains_disagree, label_free, spread_out
 from unswitch.samplers.mode_jumps import Walkers, covering
-from unswitch.samplers.modes import MARGIN, rough_masses, search
+from unswitch.samplers.modes import MARGIN, rough_masses, search, unlike
 
-_SCOUTS = 12  # that start in the best different maxima, whatever their mass
-_MOST_SCOUTS = 32  # if more maxima than that are within the margin
+_BEST, _MOST_BEST = 6, 20  # scouts in the best maxima: more while they are within the margin
+_UNLIKE = 6  # further scouts, in case those are all variants of one mode
+_CANDIDATES = 100  # maxima among which the further ones are chosen
 _WARMUP, _STATES, _THIN = 100, 24, 5  # a scout's first sweeps, and the states that it then keeps
 # Most tries to split or merge end at once, when every component is filled and none can be spared.
 _SPLIT_MERGE = 0.1
@@ -46,8 +47,11 @@ def survey(
     that jumps cannot leave then keeps a chain, so that the disagreement shows.
     """
     found = search(model, k, rng)
-    count = int(np.clip(len(found.leading(MARGIN)), _SCOUTS, _MOST_SCOUTS))
-    starts = found.theta[np.resize(found.distinct(), count)]
+    ranked = found.theta[found.distinct()[:_CANDIDATES]]
+    best = int(np.clip(len(found.leading(MARGIN)), _BEST, _MOST_BEST))
+    others = [index for index in unlike(model, ranked, best + _UNLIKE) if index >= best]
+    starts = ranked[[*np.arange(best) % len(ranked), *others[:_UNLIKE]]]
+    count = len(starts)
     starts = starts if initial is None else np.concatenate([starts, initial])
     moves = Moves.suited(model, k, _SPLIT_MERGE)
     scouts = run_chains(

@@ -18,7 +18,7 @@ from unswitch.mixtures.family import TINY
 from unswitch.mixtures.posterior import Posterior
 from unswitch.samplers.collapsed import is_rugged
 from unswitch.samplers.gibbs import PLAIN, Chains, Moves, moves_cost, run_chains, sweep_cost
-from unswitch.samplers.modes import MARGIN, search
+from unswitch.samplers.modes import EVERY_MODE, MARGIN, RANDOM_STARTS, search
 from unswitch.samplers.proposal import Proposal
 from unswitch.samplers.weights import weight_problem
 
@@ -59,7 +59,7 @@ class Dual(Estimator):
     ) -> None:
         """Each of `fewer` has too few components, and starts a chain with the rest empty."""
         self.model, self.k, self.rng = model, k, rng
-        self.found = found = search(model, k, rng, every_mode=every_mode)
+        self.found = found = search(model, k, rng, EVERY_MODE if every_mode else RANDOM_STARTS)
         modes = found.leading(MARGIN)[: _MOST_MODES if every_mode else CHAINS]
         others = np.resize(np.arange(len(found.theta)), max(CHAINS - len(modes), CHAINS // 2))
         padded = [_with_empty(theta, k) for theta in fewer]
