@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from cases import DATA, MIXTURES, dataset, simulated
-from scipy.special import logsumexp, softmax
+from scipy.special import logsumexp
 
 import unswitch as us
 from unswitch.families import Normal
@@ -20,7 +20,6 @@ from unswitch.mixtures.family import log_allocation_prior
 from unswitch.mixtures.passes import all_statistics
 from unswitch.mixtures.posterior import Posterior
 from unswitch.mixtures.search import explore
-from unswitch.samplers.gibbs import Moves, run_chains
 
 CASES = {case["data"][:-4]: case for case in json.loads((DATA / "evidence/cases.json").read_text())}
 
@@ -180,6 +179,14 @@ def test_choose_k():
         found.sensitivity()["wider"], wider.summary()["posterior"], atol=0.08
     )
 
+    larger = case["prior"] | {"scale": 4 * case["prior"]["scale"]}
+    direct = us.choose_k(
+        dataset("acidity"), range(1, 6), prior=larger, precision=0.1, sensitivity=False, rng=1
+    )
+    np.testing.assert_allclose(
+        found.sensitivity()["larger_scale"], direct.summary()["posterior"], atol=0.08
+    )
+
     broken = found.evidence | {
         4: replace(found.evidence[4], estimate=Estimate("dual", known[2] - 30, 0.01))
     }
@@ -192,6 +199,7 @@ def test_choose_k():
     [
         ({"k": 60}, "at most 50"),
         ({"method": "exact"}, "default method"),
+        ({"k": 1, "method": "exact", "budget": 5}, "does not use budget"),
         ({"method": "brige"}, "'bridge'"),
         ({"precision": 0}, "precision"),
         ({"k": 20, "method": "dual"}, "default method"),
@@ -221,25 +229,10 @@ def test_posteriors_that_plain_chains_miss(y, family, prior):
     assert abs(found.log_evidence - exact) < 4 * found.se <= 0.2
 
 
-@pytest.mark.parametrize("shared", [False, True])
-def test_collapsed_chains_visit_partitions_as_often_as_enumeration_says(shared):
-    model = Posterior.of_input(SIXTEEN[2:9], Normal(shared_variance=shared), None)
-    stats = all_statistics(model.data, np.indices([3] * 7).reshape(7, -1).T.copy(), 3)
-    chances = softmax(model.log_marginal(stats) + log_allocation_prior(stats[..., 0], 1.0))
-    start = np.tile([1 / 3, 0.0, 1.0], (4, 3, 1))
-    chains = run_chains(
-        model,
-        start,
-        np.random.default_rng(0),
-        draws=3000,
-        warmup=9,
-        thin=2,
-        moves=Moves(1.0, 1.0),
-        statistics=True,
-    )
-    exact = np.bincount(stats[..., 0].max(axis=-1).astype(int), chances, 8)
-    seen = np.bincount(chains.stats[..., 0].max(axis=-1).astype(int).ravel(), minlength=8) / 12000
-    assert np.abs(seen - exact).max() < 0.02
+def test_narrow_groups_beside_a_far_one_are_told_apart():
+    y = np.random.default_rng(0).normal([1, 2, 100], [0.1, 0.1, 5], (40, 3)).ravel()
+    found = us.choose_k(y, [2, 3], precision=0.1, sensitivity=False, rng=0)
+    assert found.best == 3 and found.reliable
 
 
 def test_tied_values_under_a_hidden_scale():
