@@ -14,6 +14,7 @@ from unswitch.mixtures.passes import all_statistics
 from unswitch.mixtures.posterior import Posterior
 from unswitch.samplers import scouts
 from unswitch.samplers.gibbs import Moves, run_chains
+from unswitch.samplers.proposal import Proposal
 
 # Three groups for two components: the middle one joins either side, and no sweep moves it.
 THREE = np.repeat([0, 10, 20.05], 60) + np.tile(np.random.default_rng(0).normal(size=60), 3)
@@ -133,35 +134,31 @@ def test_equal_rows_are_allocated_as_single_ones_are():
     np.testing.assert_allclose(stats[..., 0].var(axis=0), variance, rtol=0.15)
 
 
-@pytest.mark.parametrize("name", MIXTURES)
-@pytest.mark.parametrize("kappa", [0.5, 1e-7])
-def test_collapsed_sweeps_visit_partitions_as_enumeration_says(name, kappa):
+def drift(name, prior, sampled_prior):
+    """How far sweeps move the chance that two rows are together, from the enumerated posterior."""
     mixture, y, _, x = simulated(name, 7)
-    prior = (
-        {"alpha": 3 * kappa**0.1}
-        if mixture.family.discrete
-        else {"kappa": kappa, "alpha": kappa**-0.3}
-    )
-    model = Posterior.of_input(y, mixture.family, prior, x=x)
-    z = np.array(list(itertools.product(range(2), repeat=7)))
+    model, sampled = (Posterior.of_input(y, mixture.family, p, x=x) for p in (prior, sampled_prior))
+    z, rng = np.array(list(itertools.product(range(2), repeat=7))), np.random.default_rng(0)
     stats = all_statistics(model.data, z, 2)
     chances = softmax(
         model.log_marginal(stats) + log_allocation_prior(stats[..., 0], model.prior.alpha)
     )
-    start = model.inward(np.resize(mixture.rows, (1, 2, model.layout.size)))
-    seen = run_chains(
-        model,
-        start,
-        np.random.default_rng(0),
-        draws=6000,
-        thin=2,
-        moves=Moves(1.0, 1.0),
-        allocations=True,
-    ).z[0]
-    together = [
-        np.average(v[:, None] == v[..., None], 0, w) for v, w in ((seen, None), (z, chances))
-    ]
-    np.testing.assert_allclose(*together, atol=0.05)
+    states = Proposal(model, stats, np.ones((len(z), 2, model.layout.size)), np.zeros((len(z), 0)))
+    starts, _ = states.step(rng.choice(len(z), 600, p=chances), rng)
+    seen = run_chains(sampled, starts, rng, draws=10, moves=Moves(1.0, 1.0), allocations=True).z
+    pairs = ((seen.reshape(-1, 7), None), (z, chances))
+    return np.abs(
+        np.subtract(*(np.average(v[:, None] == v[..., None], 0, w) for v, w in pairs))
+    ).max()
+
+
+@pytest.mark.parametrize("name", MIXTURES)
+def test_collapsed_sweeps_keep_the_posterior(name):
+    priors = [{"alpha": 2}]
+    if not MIXTURES[name].family.discrete:  # where taking a row out loses the most digits
+        priors.append({"kappa": 1e-7, "alpha": 100})
+    assert max(drift(name, prior, prior) for prior in priors) < 0.07
+    assert drift(name, {"alpha": 2}, {"alpha": 1e-4}) > 0.07
 
 
 def test_the_default_prior_keeps_a_high_correlation():
