@@ -20,23 +20,25 @@ from unswitch.symmetries.sites import Entry, Site
 Layout = tuple[Site, ...]
 """One stack of K entries for each of a component's parameters."""
 
-_LONGEST_ROW, _MOST_BLOCKS = 120, 10
+_SHORT_ROW, _LONGEST_ROW, _MOST_OF = 16, 120, 0.7
+_MOST_BLOCKS = 10
 _MOST_SLICES = 100
 _MOST_OUTSIDE = 12  # entries of a row that are in no block: weights, and what is shared
+_HOPELESS = 2.0  # the harm of a trade over that of the two copies
 _FOLLOWED_UP, _FOR_EACH_K = 6, 3  # layouts of a row from which a descent starts
 
 
 def rows(variables: Mapping[str, Variable]) -> list[list[Entry]]:
-    """The entries of each vector, and the variables of each shape in the order of the draws."""
-    found, by_shape = [], defaultdict(list)
-    for name, variable in variables.items():
-        if variable.values.dtype.kind == "f":
-            by_shape[variable.values.shape].append(Entry(name))
-            if (
-                variable.values.ndim == 2
-                and 2 < (length := len(variable.values[0])) <= _LONGEST_ROW
-            ):
-                found.append([entry_at(name, variable, (i,)) for i in range(length)])
+    """The entries of each vector that is short or holds most of the model, as a flat one does; and
+    the variables of each shape, in the order of the draws."""
+    real = {name: v for name, v in variables.items() if v.values.dtype.kind == "f"}
+    total, found, by_shape = sum(v.values[0].size for v in real.values()), [], defaultdict(list)
+    for name, variable in real.items():
+        by_shape[variable.values.shape].append(Entry(name))
+        length = variable.values[0].size
+        is_flat = length <= _SHORT_ROW or _MOST_OF * total <= length <= _LONGEST_ROW
+        if variable.values.ndim == 2 and length > 2 and is_flat:
+            found.append([entry_at(name, variable, (i,)) for i in range(length)])
     return found + [row for row in by_shape.values() if 1 < len(row) <= _LONGEST_ROW]
 
 
@@ -84,7 +86,7 @@ def promising(trials: Trials, terms: frozenset[int], row: Sequence[Entry]) -> li
     ratios = (traded + rounding) / (copied + rounding)
     by_count = defaultdict(list)
     for i in np.argsort(ratios, kind="stable"):
-        if copied[i] > traded[i] + rounding:
+        if abs(copied[i] - traded[i]) > rounding and ratios[i] < _HOPELESS:
             by_count[len(tried[i][0].entries)].append(i)
     best = sorted((i for own in by_count.values() for i in own[:_FOR_EACH_K]), key=ratios.item)
     return [tried[i] for i in best[:_FOLLOWED_UP]]

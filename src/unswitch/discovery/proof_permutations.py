@@ -29,6 +29,8 @@ from unswitch.symmetries.codes import Shares
 from unswitch.symmetries.names import marks_of, stacks
 from unswitch.symmetries.sites import Site
 
+_LINKS = 3  # interactions in a row that a descent follows, as from means to labels to weights
+_LONGEST_WITH_BACKGROUND = 21  # an axis that starts a search with one of its ends fixed
 _MOST_LEFT = 16  # entries of a row, among which one more block is looked for
 _SLIGHT = 10.0  # a change in log density that leaves the other labelling mass enough to count
 
@@ -73,7 +75,7 @@ class PermutationFinder:
             (Along(site, (axis,), (position,)), n - 1)
             for site, axis, n in axes
             for position in (0, n - 1)
-            if n > 2 and not site.stacked
+            if 2 < n <= _LONGEST_WITH_BACKGROUND and not site.stacked
         ]
         seeds += [seed for form in self.forms for seed in _labels(form) if seed[1] > 1]
         yield from self._from_seeds(seeds, self._from_layouts())
@@ -112,7 +114,7 @@ class PermutationFinder:
             layouts = [pair for pair in layouts if not any(map(self._is_taken, pair[1]))]
             for space in {space for space, _ in [*free, *layouts]}:
                 space.withdraw(self._is_taken)
-            descents = [descent for pair in free for descent in self._descents(*pair)]
+            descents = self._descents(free)
             descents += [Descent(space, layout, [layout]) for space, layout in layouts]
             if not (found := descend(descents)):
                 return
@@ -127,17 +129,21 @@ class PermutationFinder:
 
     def _grown(self, space: Space, actions: Actions) -> Found:
         """Blocks with one more component, for as long as the rest of their row holds one."""
-        blocks = [a for a in ordered(actions) if a.site.stacked and isinstance(a, Along)]
+        blocks = [action for action in ordered(actions) if not isinstance(action, Labels)]
         own = {entry for action in actions for entry in action.site.entries}
         rests = {}
         for action, row in itertools.product(blocks, proof_blocks.rows(self.variables)):
             if action.site.entries[0] in row:
                 free = (e for e in row if e not in own and Place.of(e) not in self.taken)
                 rests[action] = list(free)
-        if not rests or not 0 < max(map(len, rests.values())) <= _MOST_LEFT:
+        if (
+            not any(action.site.stacked for action in rests)
+            or not 0 < max(map(len, rests.values())) <= _MOST_LEFT
+        ):
             return space, actions
         measure((space, frozenset([action])) for action in rests)
-        leading = sorted(rests, key=lambda action: -space.harm[frozenset([action])])[:2]
+        along = [action for action in rests if action.site.stacked and isinstance(action, Along)]
+        leading = sorted(along, key=lambda action: -space.harm[frozenset([action])])[:2]
         wider = self._permuting_space(space.elements.k + 1)
         seeds = []
         for action, rest in rests.items():
@@ -158,18 +164,52 @@ class PermutationFinder:
         for form in (Form(site, self.trials.values) for site in sites):
             space.offer(form, form.permuting(space.elements.k))
 
-    def _descents(self, space: Space, seed: Action) -> list[Descent]:
-        """One from the seed alone, and one from the seed with all that looks like it."""
-        alone = next((o for o in space.options.get(seed.site, ()) if seed in o), None)
-        if alone is None:
-            return []
-        everything = alone
-        for site, options in space.options.items():
-            alike = [o for o in options if len(o) == 1 and self._likeness(seed, *o)]
-            if alike and not any(overlap(site, other) for other in by_site(everything)):
-                everything |= max(alike, key=lambda option: self._likeness(seed, *option))
-        starts = dict.fromkeys([alone, everything])
-        return [Descent(space, frozenset([seed]), [start]) for start in starts]
+    def _descents(self, seeds: list[tuple[Space, Action]]) -> list[Descent]:
+        """For each seed, one from it alone, and one with all that is like it and interacts with it.
+
+        Both keep to the sites that it reaches by interactions, for no other can undo its harm.
+        """
+        alone = {
+            (space, seed): fitting[0]
+            for space, seed in seeds
+            if (
+                fitting := [option for option in space.options.get(seed.site, ()) if seed in option]
+            )
+        }
+        others = {
+            (space, seed): [
+                option
+                for site, options in space.options.items()
+                for option in options
+                if not overlap(site, seed.site)
+            ]
+            for space, seed in alone
+        }
+        measure(
+            (key[0], actions)
+            for key, own in alone.items()
+            for option in others[key]
+            for actions in (own, option, own | option)
+        )
+        linked = {k: [o for o in others[k] if k[0].interact(alone[k], o)] for k in alone}
+        descents = []
+        for (space, seed), own in alone.items():
+            reach = {seed.site}
+            for _ in range(_LINKS):
+                reach |= {
+                    site_of(option)
+                    for (at, other), options in linked.items()
+                    if at is space and other.site in reach
+                    for option in options
+                }
+            everything = own
+            alike = [o for o in linked[space, seed] if len(o) == 1 and self._likeness(seed, *o)]
+            for option in sorted(alike, key=lambda option: -self._likeness(seed, *option)):
+                if not any(overlap(site_of(option), site) for site in by_site(everything)):
+                    everything |= option
+            starts = dict.fromkeys([own, everything])
+            descents += [Descent(space, frozenset([seed]), [start], reach) for start in starts]
+        return descents
 
     def _likeness(self, seed: Action, other: Action) -> int:
         """2 for axes of one name, 1 for what else is likely to move with the seed, or 0."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -63,6 +63,7 @@ class Space:
     terms: frozenset[int]
     options: dict[Site, list[Option]] = field(default_factory=dict)
     harm: dict[Actions, float] = field(default_factory=dict)
+    _signed: dict[Actions, Array] = field(default_factory=dict)
     _moved: dict[Option, Array] = field(default_factory=dict)
 
     def offer(self, form: Form, options: Iterable[Option]) -> None:
@@ -100,16 +101,28 @@ class Space:
             moved |= site.written(before, self._site_values(option)[:draws])
         return Trial(draws, moved)
 
-    def size(self, change: Array) -> float:
-        """How far the terms changed: 0 if by rounding alone."""
+    def record(self, actions: Actions, change: Array) -> None:
+        """Note how far the terms changed: not at all, if by rounding alone."""
         terms = sorted(self.terms)
-        change = np.abs(change[:, terms])
-        return float(change[change > self.trials.tolerance[terms]].sum() / len(change))
+        self._signed[actions] = change[:_SEARCH_DRAWS, terms].sum(axis=1)
+        sizes = np.abs(change[:, terms])
+        self.harm[actions] = float(sizes[sizes > self.trials.tolerance[terms]].sum() / len(sizes))
 
-    def neighbours(self, actions: Actions, pinned: Actions) -> Iterator[Actions]:
-        """The sets that differ at one site, and keep what is pinned."""
+    def interact(self, first: Actions, second: Actions) -> bool:
+        """Whether two sets that were tried, apart and together, do other than add their effects."""
+        rounding = 3 * self.trials.tolerance[sorted(self.terms)].sum()
+        with np.errstate(invalid="ignore"):
+            extra = self._signed[first | second] - self._signed[first] - self._signed[second]
+        return not (np.abs(extra) <= rounding).all()
+
+    def neighbours(
+        self, actions: Actions, pinned: Actions, among: Container[Site] | None
+    ) -> Iterator[Actions]:
+        """The sets that differ at one site, of those `among` if given, and keep what is pinned."""
         chosen = by_site(actions)
         for site, options in self.options.items():
+            if among is not None and site not in among:
+                continue
             kept = frozenset().union(*(o for at, o in chosen.items() if not overlap(at, site)))
             for option in [frozenset(), *options] if site in chosen else options:
                 if pinned <= (other := kept | option) and other != actions:
@@ -153,7 +166,7 @@ def measure(wanted: Iterable[Found]) -> None:
             return
         changes = new[0][0].trials.changes([space.trial(actions, draws) for space, actions in new])
         for (space, actions), change in zip(new, changes, strict=True):
-            space.harm[actions] = space.size(change)
+            space.record(actions, change)
         new = [(space, actions) for space, actions in new if not space.harm[actions]]
 
 
@@ -167,6 +180,7 @@ class Descent:
     space: Space
     pinned: Actions
     frontier: list[Actions]
+    among: Container[Site] | None = None
     visited: set[frozenset[Site]] = field(default_factory=set)
     lowest: float = np.inf
     setbacks: int = 0
@@ -186,7 +200,7 @@ class Descent:
         self.setbacks = 0 if harm < self.lowest else self.setbacks + 1
         self.lowest = min(self.lowest, harm)
         self.visited.add(_sites(here))
-        reached = [*self.frontier, *self.space.neighbours(here, self.pinned)]
+        reached = [*self.frontier, *self.space.neighbours(here, self.pinned, self.among)]
         self.frontier = list(dict.fromkeys(reached))
         return not is_stale and self.setbacks < _PATIENCE
 
