@@ -66,11 +66,13 @@ def priors(v):
 def assert_is_the_mixture(model, extra=0.0):
     values = points()
     assert set(model.free_variables(values | {"twice": values["mu"]})) == set(values)
-    found = model.log_density(values)
-    np.testing.assert_allclose(found.likelihood, likelihood(values) + extra, rtol=1e-7)
+    found, close = model.log_density(values), 1e-7 + 50 * model.rounding
+    np.testing.assert_allclose(found.likelihood, likelihood(values) + extra, rtol=close)
     for name, logs in priors(values).items():
-        np.testing.assert_allclose(found.priors[name], logs, rtol=1e-6, atol=1e-6)
-    np.testing.assert_allclose(model.derived(values, ["twice", "x"])["twice"], 2 * values["mu"])
+        np.testing.assert_allclose(found.priors[name], logs, rtol=close, atol=10 * close)
+    np.testing.assert_allclose(
+        model.derived(values, ["twice", "x"])["twice"], 2 * values["mu"], rtol=close
+    )
     assert (model.log_density(values | {"sigma": -values["sigma"]}).total == -np.inf).all()
     assert model.normalising_problem(values) is None
     with pytest.raises(us.InputError, match="lack the model's 'sigma'"):

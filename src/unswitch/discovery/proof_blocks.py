@@ -25,7 +25,7 @@ _MOST_BLOCKS = 10
 _MOST_SLICES = 100
 _MOST_OUTSIDE = 12  # entries of a row that are in no block: weights, and what is shared
 _HOPELESS = 2.0  # the harm of a trade over that of the two copies
-_FOLLOWED_UP, _FOR_EACH_K = 6, 3  # layouts of a row from which a descent starts
+_FOLLOWED_UP = 8  # layouts of a row from which a descent starts
 
 
 def rows(variables: Mapping[str, Variable]) -> list[list[Entry]]:
@@ -88,8 +88,8 @@ def promising(trials: Trials, terms: frozenset[int], row: Sequence[Entry]) -> li
     for i in np.argsort(ratios, kind="stable"):
         if abs(copied[i] - traded[i]) > rounding and ratios[i] < _HOPELESS:
             by_count[len(tried[i][0].entries)].append(i)
-    best = sorted((i for own in by_count.values() for i in own[:_FOR_EACH_K]), key=ratios.item)
-    return [tried[i] for i in best[:_FOLLOWED_UP]]
+    ranked = [(rank, ratios[i], i) for own in by_count.values() for rank, i in enumerate(own)]
+    return [tried[i] for *_, i in sorted(ranked)[:_FOLLOWED_UP]]  # the best for each K come first
 
 
 def _rearranged(trials: Trials, layout: Layout, copied: slice | None) -> Trial:

@@ -1,4 +1,4 @@
-"""A NumPyro model, evaluated in double precision whatever the sampler used."""
+"""A NumPyro model, evaluated in the precision that JAX is set to."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ import numpy as np
 
 from unswitch.core.errors import Array, InputError
 from unswitch.interop.density import (
-    DOUBLE_ROUNDING,
     LogDensity,
     Model,
     Values,
@@ -67,23 +66,20 @@ def _log_prob(site: dict[str, Any]) -> Any:
     return jnp.sum(logs if site["scale"] is None else site["scale"] * logs)
 
 
-def _double() -> Any:
-    """A context in which JAX computes in double precision."""
-    import jax
-    import jax.experimental
-
-    return (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True)
-
-
 class NumPyroModel:
     """`run` is the model with its arguments."""
 
     separates_prior = True
     knows_support = True
-    rounding = DOUBLE_ROUNDING
 
     def __init__(self, run: Callable[[], object]) -> None:
         self._run = run
+
+    @property
+    def rounding(self) -> float:
+        import jax.numpy as jnp
+
+        return float(jnp.finfo(jnp.result_type(float)).eps)
 
     def free_variables(self, values: Values) -> list[str]:
         latent = {n: site for n, site in self._first_trace(values).items() if _is_latent(site)}
@@ -138,8 +134,7 @@ class NumPyroModel:
         import jax
 
         try:
-            with _double():
-                return self._trace({n: jax.numpy.asarray(a[0]) for n, a in values.items()})
+            return self._trace({n: jax.numpy.asarray(a[0]) for n, a in values.items()})
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"The NumPyro model does not run at the first draw ({error}). Give numpyro_model "
@@ -185,7 +180,5 @@ def _in_batches(function: Callable[[Values], Any], values: Values) -> Any:
 
     draws = count(values)
     padded = np.minimum(np.arange(draws + -draws % _BATCH), draws - 1).reshape(-1, _BATCH)
-    wide = {n: a.astype(np.float64) if a.dtype.kind == "f" else a for n, a in values.items()}
-    with _double():
-        parts = [function(select(wide, rows)) for rows in padded]
+    parts = [function(select(values, rows)) for rows in padded]
     return jax.tree.map(lambda *arrays: np.concatenate(arrays)[:draws], *parts)

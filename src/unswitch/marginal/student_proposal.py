@@ -27,7 +27,6 @@ _PATIENCE = 25  # climbs in a row that find nothing new
 _MOST_MODES = 8
 _THROWN = 0.7  # the chance that a component starts a climb somewhere else
 _SAME_HEIGHT = 0.02  # two climbs that end this close in log density found one mode
-_DIFFERENCE = 1e-6  # the step of a gradient, in standard deviations
 
 
 @dataclass(frozen=True)
@@ -158,12 +157,13 @@ def modes_near(target: Target, points: Array, rng: np.random.Generator) -> Stude
     size, components, pooled = points.shape[1], target.components(), target.shuffled(points, rng)
     pooled = pooled[np.isfinite(pooled).all(axis=1)]
     units, spent, fruitless = pooled.std(axis=0), 0, 0
-    steps = np.vstack([np.zeros(size), _DIFFERENCE * np.eye(size)])
+    step = 10 * math.sqrt(target.model.rounding)  # of a gradient, in standard deviations
+    steps = np.vstack([np.zeros(size), step * np.eye(size)])
     found: list[tuple[float, Array, Array]] = []
 
     def descent(scaled: Array) -> tuple[float, Array]:
         values = -np.maximum(target.log_density((scaled + steps) * units), -1e100)
-        return values[0], (values[1:] - values[0]) / _DIFFERENCE
+        return values[0], (values[1:] - values[0]) / step
 
     while spent < _SEARCH_BUDGET and components and fruitless < _PATIENCE:
         start = points[rng.integers(len(points))].copy()
