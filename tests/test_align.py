@@ -1,4 +1,6 @@
 import itertools
+import re
+import shlex
 
 import numpy as np
 import pandas as pd
@@ -110,6 +112,7 @@ def test_memberships_and_labels_keep_their_people_in_place(count, n):
 
 
 def test_labels_with_noise_points_and_another_number_of_clusters():
+    assert us.align(pd.Series([1, 1, 2, 0, 0]), [0, 0, 1, 2, 2]).tolist() == [0, 0, 1, 2, 2]
     reference = np.repeat([0, 1, 2, -1], 10)
     own = np.repeat([2, 2, 0, 3, 1, 1, -1, -1], [5, 5, 7, 3, 5, 5, 5, 5])
     assert (
@@ -299,3 +302,20 @@ def test_one_fit_is_sorted_or_permuted():
         us.reorder(fit, [1, 2, 0])
     with pytest.raises(us.InputError, match="0 to 2, each once"):
         us.reorder(TRUTH, [1, 2, 3])
+
+
+def test_the_answers_to_a_question_can_be_typed_on_the_command_line(tmp_path):
+    rng = np.random.default_rng(0)
+    means = permute(rng.normal([0, 5], 0.1, (100, 2)), shuffles(100, 2, rng))
+    table = pd.DataFrame(means, columns=["mean1", "mean2"]).assign(p=rng.random(100))
+    table.to_csv(tmp_path / "in.csv", index=False)
+    words = ["align", str(tmp_path / "in.csv"), "--to", "mean=[0,5]", "-o", str(tmp_path / "o.csv")]
+    question = CliRunner().invoke(app, words, catch_exceptions=False).stderr
+    answers = re.findall(r"give (--.*?)(?:, and|\.$)", question, re.MULTILINE)
+    for answer, p in zip(
+        answers, (np.where(means[:, 0] > 2, 1 - table.p, table.p), table.p), strict=True
+    ):
+        CliRunner().invoke(
+            app, words + shlex.split(answer.replace(", ", " ")), catch_exceptions=False
+        )
+        assert np.allclose(pd.read_csv(tmp_path / "o.csv")["p"], p)

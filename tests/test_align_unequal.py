@@ -88,3 +88,17 @@ def test_signatures_are_matched_to_a_catalogue_by_the_names_of_their_rows():
     cosine = own["C"] @ known["SBS2"] / np.linalg.norm(own["C"]) / np.linalg.norm(known["SBS2"])
     assert matched["score"]["SBS2"] == pytest.approx(cosine)
     assert same(us.alignment(own.to_numpy().T, known.to_numpy().T).permutations, found.permutations)
+
+
+def test_fewer_factors_with_other_signs():
+    rng = np.random.default_rng(0)
+    loadings = rng.normal(size=(10, 4))
+    own = loadings[:, [3, 0, 1]] * [-1, 1, -1] + 0.05 * rng.normal(size=(10, 3))
+    assert np.allclose(us.align(own, loadings)[:, [0, 1, 3]], loadings[:, [0, 1, 3]], atol=0.2)
+
+
+def test_other_observations_do_not_pass_for_other_components():
+    shares = np.random.default_rng(0).dirichlet([0.3] * 3, 100)
+    for own in (shares, shares.argmax(axis=1)):
+        with pytest.raises(us.InputError, match="the same observations"):
+            us.align(own, own[:90])

@@ -19,11 +19,24 @@ from unswitch.symmetries.actions import Action, Along, Labels
 from unswitch.symmetries.binding import dims_of
 from unswitch.symmetries.codes import Logits, Shares, sums_to_one
 from unswitch.symmetries.elements import Elements
-from unswitch.symmetries.groups import Symmetry
+from unswitch.symmetries.groups import Permutation, Symmetry
 from unswitch.symmetries.names import marks_of
 from unswitch.symmetries.sites import Site
 
 _FEWEST = 4  # estimates, to show how a variable follows
+
+
+def _in_short(symmetry: Symmetry) -> Symmetry:
+    """The same symmetry in the arguments that the command line has, where they can say it."""
+    arguments = symmetry.statement.arguments()
+    stacks = [a for a in symmetry.actions if isinstance(a, Along) and a.site.stacked]
+    if not isinstance(symmetry, Permutation) or not all("{k}" in str(a.site) for a in stacks):
+        return symmetry
+    arguments.pop("blocks", None)
+    arguments["components"] = arguments.get("components", {}) | {str(a.site): 0 for a in stacks}
+    if symmetry.k == 2 and "sticks" not in arguments:  # where a share is a stick's fraction
+        arguments["sticks"] = arguments.pop("shares", None)
+    return Permutation(**arguments)
 
 
 def _question(
@@ -33,13 +46,15 @@ def _question(
     kept = [s.of([a for a in s.actions if a.site != site], s.k) for s in symmetries]
     labelled = any(isinstance(a, Labels) for rival in rivals for own in rival for a in own)
     answers = [
-        as_argument([s.of([*s.actions, *own], s.k) for s, own in zip(kept, rival, strict=True)])
+        as_argument(
+            [_in_short(s.of([*s.actions, *own], s.k)) for s, own in zip(kept, rival, strict=True)]
+        )
         for rival in rivals[:3]
     ]
     return AmbiguousError(
         f"The estimates cannot tell whether or how {str(site)!r} moves with the components. If it "
         f"does, give {' or '.join(answers)}, and add any other variable that does. If not, give "
-        f"{as_argument(kept, no_labels=labelled)}."
+        f"{as_argument(list(map(_in_short, kept)), no_labels=labelled)}."
     )
 
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unswitch.core.errors import InputError
+from unswitch.core.errors import Array, InputError
 from unswitch.discovery.readings import Reading, is_whole, readings
 from unswitch.discovery.reference import match_one
 from unswitch.discovery.score import CONVINCING, naming
@@ -42,6 +42,27 @@ class Account(NamedTuple):
     misfits: Mapping[Site, float]
 
 
+def as_labels(site: Site, values: Array) -> tuple[Labels, int] | None:
+    """Labels and their K, if `values` (S, n) are many whole numbers in a short range.
+
+    A few will do if they count from 0 or 1 with no gap, and repeat. -1 stands for no cluster.
+    """
+    if site.stacked or values.ndim != 2 or not is_whole(values):
+        return None
+    low, high = int(values.min()), int(values.max())
+    base, length = max(low, 0), values.shape[1]
+    k = high - base + 1
+    counting = base <= 1 and k < length and len(np.unique(values)) == high - low + 1
+    if low < -1 or k < 2 or not (counting or k <= length / 2):
+        return None
+    return Labels(site, base, (-1,) * (low < 0)), k
+
+
+def holds_observations(shape: tuple[int, ...], axis: int) -> bool:
+    """Whether an axis of a matrix is so long that it more likely holds observations."""
+    return len(shape) == 2 and shape[axis] > max(_MANY, shape[1 - axis])
+
+
 class _Variable:
     """One site's estimates and its reference."""
 
@@ -62,24 +83,14 @@ class _Variable:
     def gain(self, misfit: float) -> float:
         return self.values.size / 2 * math.log(self.misfit() / misfit)
 
-    def as_labels(self) -> tuple[Labels, int] | None:
-        """Many whole numbers in a short range, where -1 stands for no cluster."""
-        if not self.whole or self.site.stacked or self.values.ndim != 2:
-            return None
-        low, high = int(self.both.min()), int(self.both.max())
-        base = max(low, 0)
-        if low < -1 or not 1 < high - base + 1 <= self.values.shape[1] / 2:
-            return None
-        return Labels(self.site, base, (-1,) * (low < 0)), high - base + 1
-
     def anchors(self) -> Iterator[tuple[Action, int]]:
         """The plain ways to hold components, each with its K, and the usual one first."""
-        if labels := self.as_labels():
+        if labels := as_labels(self.site, self.both):
             yield labels
         shape = self.values.shape[1:]
         axes = [0] if self.site.stacked else list(range(len(shape)))
         tall = len(axes) == 2 and shape[0] > shape[1] > 1
-        if tall and (shape[0] > _MANY or sums_to_one(self.both, 1)):
+        if tall and (holds_observations(shape, 0) or sums_to_one(self.both, 1)):
             axes.reverse()
         for axis in axes:
             if 1 < shape[axis] <= MAX_COMPONENTS:

@@ -107,7 +107,8 @@ def _first_symmetries(
     if form.symmetry is not None:
         return [form.symmetry], False
     if (whole := stated.whole()) is not None:
-        return [symmetry.bound(variables) for symmetry in whole], False
+        bound = (symmetry.bound(variables) for symmetry in whole)
+        return [symmetry for symmetry in bound if symmetry.actions], False
     spoken_for, reference = stated.spoken_for(variables), by_variable(form, targets)
     names = [name for name in reference or variables if name not in spoken_for]
     if not names:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -135,7 +136,7 @@ def of_models(
 def of_table(table: pd.DataFrame, source: str = "") -> Form:
     """A table with a row for each estimate."""
     labels = [str(column) for column in table.columns]
-    if repeated := {label for label in labels if labels.count(label) > 1}:
+    if repeated := {label for label, count in Counter(labels).items() if count > 1}:
         raise InputError(
             f"The table has several columns named {listing(sorted(repeated))}. Rename them."
         )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -69,7 +70,8 @@ def open_estimates(
         stated = attribute_axes(components)
         return forms.of_models(models, not is_list, reference.feature_names, stated)
     if all(isinstance(item, str | os.PathLike | pd.DataFrame) for item in items):
-        if is_list or reference.component_names is not None:
+        matrix = reference.values.get(ARRAY)
+        if is_list or (matrix is not None and matrix.ndim == 2):
             tables = [
                 item if isinstance(item, pd.DataFrame) else read_matrix(item, decimal, encoding)
                 for item in items
@@ -89,4 +91,13 @@ def open_estimates(
         raise InputError(
             "Give several estimates, on a first axis, or a reference with to=. reorder sorts one."
         )
-    return forms.of_array(array, _is_one(array, reference))
+    form = forms.of_array(array, _is_one(array, reference))
+    if not isinstance(estimates, pd.Series):
+        return form
+
+    def as_series(*found: Any) -> pd.Series:
+        values = form.rebuild(*found)
+        index = estimates.index if len(values) == len(estimates) else None
+        return pd.Series(values, index, name=estimates.name)
+
+    return replace(form, rebuild=as_series)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 # A match is ambiguous if another adds less to the misfit than this many components usually do.
 AMBIGUOUS_MARGIN = 2.0
+_POOR_SCORE = 0.5
 _PANELS = 12
 
 
@@ -120,14 +121,12 @@ class Alignment(Result):
 
     def caveats(self) -> list[str]:
         """What a user who asks for the estimates alone must still hear."""
-        count, unclear = len(self.margins), int(self.ambiguous.sum())
-        lines = []
-        if unclear:
-            lines.append(
-                f"{unclear} of {count} matches are ambiguous: another fits nearly as well. "
-                "us.alignment gives each estimate's margin."
-            )
-        return lines
+        if not (unclear := int(self.ambiguous.sum())):
+            return []
+        return [
+            f"{unclear} of {len(self.margins)} matches are ambiguous: another order fits nearly "
+            "as well. us.alignment, or --json, gives each estimate's margin."
+        ]
 
     def statements(self) -> list[str]:
         if not self.symmetries:
@@ -136,6 +135,10 @@ class Alignment(Result):
         moving = listing((a.describe() for s in self.symmetries for a in s.actions), _PANELS)
         moved = int(self._outcome.elements.moved().sum())
         lines = [f"Reordered {moved} of {count} estimates, in {moving}.", *self.caveats()]
+        if poor := int(np.sum(self.scores < _POOR_SCORE)):
+            lines.append(
+                f"{poor} components are far from their partners, with scores under {_POOR_SCORE}."
+            )
         if skipped := int(np.isnan(self.margins).sum()):
             lines.append(f"{skipped} estimates have missing values, and were left as they were.")
         if unmatched := int(np.sum(self.permutations[:, listed:] >= 0)):

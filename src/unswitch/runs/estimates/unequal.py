@@ -12,8 +12,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from unswitch.core.errors import Array, InputError, listing
+from unswitch.core.errors import AmbiguousError, Array, InputError, listing
 from unswitch.discovery.beside_reference import followed
+from unswitch.discovery.from_reference import as_labels, holds_observations
 from unswitch.discovery.pairing import Metric, Pairing, unit_lengths
 from unswitch.discovery.reference import metric_of
 from unswitch.permutations.assignment import check_components
@@ -25,8 +26,11 @@ from unswitch.runs.estimates.partners import LEAST_SCORES, Partners, find_partne
 from unswitch.runs.estimates.references import numbered_stacks, stem
 from unswitch.symmetries.actions import Along, Labels
 from unswitch.symmetries.elements import Elements
-from unswitch.symmetries.groups import Permutation, Rotation, Symmetry
+from unswitch.symmetries.groups import Permutation, Rotation, SignedPermutation, Symmetry
 from unswitch.symmetries.sites import Site
+
+# With this many numbers, a component does not score this well against a mirror image by chance.
+_LEAST_SIGNED, _PLAINLY_SAME = 5, 0.8
 
 
 def _absences(site: Site, values: Array) -> Iterator[tuple[Along, Array]]:
@@ -96,16 +100,44 @@ def varying_symmetry(
         if len(whole) != 1 or isinstance(whole[0], Rotation) or not whole[0].permutes:
             raise InputError("Unequal numbers of components take one permutation, signed or not.")
         return whole[0].bound(filled(form.variables))
+    for action in resized:
+        _refuse_other_rows(action, action.site.read(form.values), targets[action.site])
     actions = actions or [Along(site) for site, target in targets.items() if target.ndim]
     sizes = {action.sizes(action.site.read(form.values)) for action in actions}
     if len(sizes) != 1 or not min(sizes):
         raise _mismatch(form, targets)
-    symmetry = Permutation.of(actions, min(sizes)[0])
+    symmetry: Symmetry = Permutation.of(actions, min(sizes)[0])
     if stated.more:
         return Permutation(**symmetry.statement.arguments() | dict(stated.more)).bound(
             filled(form.variables)
         )
-    return symmetry
+    return _with_signs(form, symmetry, targets) if targets else symmetry
+
+
+def _refuse_other_rows(action: Along, values: Array, target: Array) -> None:
+    """Labels, memberships or loadings of other rows must not pass for other components."""
+    shape, axis = values.shape[1:], action.axes[0]
+    are_labels = as_labels(action.site, values) and as_labels(action.site, target[None])
+    if are_labels or (holds_observations(shape, axis) and holds_observations(target.shape, axis)):
+        raise AmbiguousError(
+            f"The estimates have the shape {shape}, and the reference {target.shape}. They must be "
+            f"of the same observations. If axis {axis} does hold components, give "
+            f"components={{{str(action.site)!r}: {axis}}}."
+        )
+
+
+def _with_signs(form: Form, symmetry: Symmetry, targets: Mapping[Site, Array]) -> Symmetry:
+    """Long vectors have arbitrary signs if some match the reference only when they are turned."""
+    signed = SignedPermutation.of(symmetry.actions, symmetry.k)
+    pairings = [_pairing(form, own, targets, None) for own in (symmetry, signed)]
+    if (
+        len(targets) > 1
+        or pairings[0].theta.shape[2] < _LEAST_SIGNED
+        or pairings[0].theta.min() >= 0
+    ):
+        return symmetry
+    plain, turned = (np.sum(find_partners(own, _PLAINLY_SAME).components >= 0) for own in pairings)
+    return signed if turned > plain else symmetry
 
 
 def _mismatch(form: Form, targets: Mapping[Site, Array]) -> InputError:
@@ -222,14 +254,15 @@ def align_unequal(
     found = find_partners(pairing, bar) if targets else _catalogued(pairing)
     order = _completed(found.components, pairing.present)
     (count, entries), listed = order.shape, found.components.shape[1]
-    if form.symmetry is None and stated.whole() is None:
-        narrow = Elements(order[order < symmetry.k].reshape(count, -1))
-        decided = {name for site in targets for name in site.variables}
-        (symmetry,) = followed(form.variables, np.arange(count), [symmetry], [narrow], decided)
-
     more = [(0, 0), (0, entries - listed)]
     signs = np.pad(np.where(found.components < 0, 1, found.signs), more, constant_values=1)
     elements = Elements(order, signs if symmetry.flips else None)
+    if form.symmetry is None and stated.whole() is None:
+        own, flips = (part[order < symmetry.k].reshape(count, -1) for part in (order, signs))
+        narrow = Elements(own, flips if symmetry.flips else None)
+        decided = {name for site in targets for name in site.variables}
+        (symmetry,) = followed(form.variables, np.arange(count), [symmetry], [narrow], decided)
+
     values, widened = _widened(form, symmetry, entries)
     values |= widened.apply(values, elements)
     there = np.take_along_axis(
