@@ -22,6 +22,7 @@ from unswitch.symmetries.groups import Permutation, apply_all
 from unswitch.symmetries.names import marks_of
 from unswitch.symmetries.sites import Entry, Site
 
+_HINTED_ROUNDS = 3
 _PREDICTORS = 96
 _DRAWS_A_PREDICTOR = 16
 
@@ -87,7 +88,10 @@ def _clash(site: Site, taken: Iterable[Follower]) -> list[Follower]:
 
 def _disjoint(followers: Iterable[Follower]) -> list[Follower]:
     """Those that gain most without sharing a number. A whole wins a tie with its pieces."""
-    moving = sorted((f for f in followers if f.stay not in f.tied), key=lambda f: -f.gain)
+    moving = sorted(
+        (f for f in followers if f.stay not in f.tied),
+        key=lambda f: -f.gain - f.expected * f.chance,
+    )
     taken: list[Follower] = []
     for follower in (f for f in moving if f.site.variable is None):
         if not _clash(follower.site, taken):
@@ -193,22 +197,26 @@ def explain(
                 followers[site] = Follower(site, sample, parts, expected=False)
         taken = _disjoint(followers.values())
 
-    hints = _hints(sample, _with_actions(parts, kept, [f for f in taken if len(f.tied) == 1]))
     unclear = [f for f in followers.values() if len(f.tied) > 1]
-    for follower in unclear:
-        if follower in taken or not _clash(follower.site, taken):
-            follower.settle(hints)
-    taken = _disjoint(followers.values())
+
+    def still_unclear() -> list[Follower]:
+        return [f for f in unclear if len(f.tied) > 1 and _clash(f.site, taken) in ([], [f])]
+
     parameters = {key: sample[key] for key in sample.source.parameters}
-    for place, (symmetry, _) in enumerate(_with_actions(parts, kept, taken)):
-        if not symmetry.flips and (weights := weights_of(symmetry, parameters)):
-            for follower in (f for f in followers.values() if f.site != weights[0].site):
-                follower.restates(place, weights[1])
+    for _ in range(_HINTED_ROUNDS):  # what a hint has placed may settle another
+        known_now = _with_actions(parts, kept, [f for f in taken if len(f.tied) == 1])
+        for place, (symmetry, _) in enumerate(known_now):
+            if not symmetry.flips and (weights := weights_of(symmetry, parameters)):
+                for follower in (f for f in followers.values() if f.site != weights[0].site):
+                    follower.restates(place, weights[1])
+        hints, count = _hints(sample, known_now), len(taken)
+        for follower in still_unclear():
+            follower.settle(hints)
+        if len(taken := _disjoint(followers.values())) == count:
+            break
+    for follower in still_unclear():
+        follower.conclude(hints)
     taken = _disjoint(followers.values())
     parts = _with_actions(parts, kept, taken)
-    if any(hints.lacks_weights):  # weights that a hint has just placed leave no question open
-        hints = _hints(sample, parts)
-        for follower in (f for f in unclear if len(f.tied) > 1 and not _clash(f.site, taken)):
-            follower.settle(hints)
-    undecided = [f for f in unclear if len(f.tied) > 1 and _clash(f.site, taken) in ([], [f])]
+    undecided = still_unclear()
     return Account(sample, parts, taken, undecided, _restless(sample, followers.values(), taken))

@@ -164,21 +164,21 @@ class Follower:
                 own = action.weights(decoded[..., 0]) if decoded.shape[2] == 1 else None
                 if own is not None and _same_shares(own, weights[self.rows][:_COMPARED]):
                     choice = (*self.stay[:place], reading, *self.stay[place + 1 :])
-                    self._try(choice)
+                    self._try(choice, always=True)
                     self.tied, self.restless = (
                         [choice if choice in self.outputs else self.stay],
                         False,
                     )
                     return
 
-    def _try(self, choice: Choice) -> None:
+    def _try(self, choice: Choice, *, always: bool = False) -> None:
         values, sticks = self.values, None
         for (symmetry, elements), reading in zip(self.parts, choice, strict=True):
             for action in reading:
                 before, values = values, action.move(values, elements[self.rows])
                 if isinstance(action, Sticks | Shares):
                     sticks = before, *(action.view(v, symmetry.k) for v in (before, values))
-        if any(np.array_equal(values, known) for known in self.outputs.values()):
+        if not always and any(_alike(values, known) for known in self.outputs.values()):
             return
         if self.code.logarithmic and values.min() < 0:  # it leaves the variable's support
             return
@@ -262,6 +262,10 @@ class Follower:
             self._narrow_axis(
                 0, [part for part in everyone if hints.lacks_weights[part]], used=True
             )
+
+    def conclude(self, hints: Hints) -> None:
+        """Drop the readings that nothing speaks for. If several remain, it takes a question."""
+        first = self.sample.source.variables[self.site.variables[0]]
         if self.stay in self.tied and not (self.expected and first.group == "posterior"):
             self.tied = [self.stay]
         self._narrow(
@@ -273,6 +277,13 @@ class Follower:
                 for action in reading
             )
         )
+
+
+def _alike(first: Array, second: Array) -> bool:
+    """Whether two readings give the same numbers, but for the rounding of a rewrite."""
+    if first.dtype.kind not in "fc":
+        return np.array_equal(first, second)
+    return bool((np.abs(first - second) <= 1e-5 * (np.abs(first).mean() + np.abs(first))).all())
 
 
 def _same_shares(first: Array, second: Array) -> bool:

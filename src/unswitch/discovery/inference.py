@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unswitch.core.errors import LimitError
+from unswitch.core.errors import Array, LimitError
 from unswitch.discovery import questions
 from unswitch.discovery.account import Account, apart_from, explain, without
 from unswitch.discovery.exchange import Exchange
@@ -25,14 +25,16 @@ from unswitch.discovery.judging import (
     is_mirrored,
     is_mixture,
     is_sound,
+    is_weights_alone,
     may_be_collinear,
 )
-from unswitch.discovery.pieces import entries_of, trading_sets
+from unswitch.discovery.pieces import entries_of, pools, trading_sets
 from unswitch.discovery.pilot import pilot
-from unswitch.discovery.sample import Sample, Source
+from unswitch.discovery.sample import Sample, Source, thinned
 from unswitch.discovery.score import CONVINCING
 from unswitch.discovery.screen import Finding, screen
 from unswitch.discovery.seeds import Seed, component_axes, seed_view, seeds, shows
+from unswitch.draws.convergence import DISAGREE, half_chain_moments, rhat
 from unswitch.permutations.assignment import MAX_COMPONENTS
 from unswitch.symmetries.actions import Along, Labels
 from unswitch.symmetries.codes import sums_to_one
@@ -44,6 +46,7 @@ from unswitch.symmetries.sites import Site
 MOST_SYMMETRIES = 12
 _FAILURES = 8  # accounts that do not convince, after which no more seeds are grown in a round
 _TRIAL_DRAWS = 64
+_CLEAN_ADVANTAGE = 8  # an account that leaves no trace beats one that saves this many times more
 _CLOSE = 0.02  # of the gain: accounts that are closer than this fit equally well
 _MOST_OVERLAPPING = 64  # components that are looked for where they leave no hole
 _SELDOM = 0.25  # of the draws
@@ -53,6 +56,19 @@ class Grown(NamedTuple):
     account: Account
     seed: Seed
     saving: float  # its gain over the account before, less the cost of its elements
+
+    @property
+    def lone(self) -> bool:
+        """Whether the last part reorders many single numbers, and nothing follows them."""
+        symmetry, values = self.account.parts[-1].symmetry, self.account.aligned
+        own = [a for a in symmetry.actions if a.site.variables[0] in values]
+        single = len(own) == 1 and isinstance(own[0], Along) and own[0].site.read(values).ndim == 2
+        return single and not symmetry.flips and symmetry.k > 2
+
+    @property
+    def clean(self) -> bool:
+        """Whether the last part leaves no trace of itself in what it moves."""
+        return set(self.account.parts[-1].symmetry.variables).isdisjoint(self.account.restless)
 
 
 def sites_of(source: Source, keys: Sequence[str]) -> list[Site]:
@@ -109,6 +125,24 @@ def _blocks(grown: Grown, source: Source) -> list[Seed]:
     ]
 
 
+def _joined(found: Sequence[Seed]) -> Iterator[Seed]:
+    """Seeds with the same K in different variables, as one: together they may be further apart."""
+    plain = [
+        s for s in found if isinstance(s.symmetry, Permutation) and s.symmetry.k <= FEW_COMPONENTS
+    ]
+    for k in dict.fromkeys(seed.symmetry.k for seed in plain):
+        own = {s.symmetry.variables: s for s in reversed(plain) if s.symmetry.k == k}
+        if len(own) > 1:
+            first, *_ = members = list(own.values())[::-1]
+            yield replace(first, symmetry=Permutation.of([seed.action for seed in members], k))
+
+
+def _mixes(view: Array, chains: int) -> bool:
+    """Whether the chains agree on a view, as they must if its entries switch freely."""
+    moments = half_chain_moments(thinned(view).reshape(len(view), -1), chains)
+    return bool(np.median(rhat(moments)) < DISAGREE)
+
+
 def _expense(seed: Seed) -> tuple[bool, ...]:
     symmetry = seed.symmetry
     many = symmetry.k > FEW_COMPONENTS
@@ -128,6 +162,7 @@ class Inference:
         self.keys = [key for key in keys if key in source.parameters]
         self.sites = sites_of(source, keys)
         self.account = Account(sample)
+        self.costs: list[float] = []  # of each part's elements
 
     def _scored(self, seed: Seed, part: Part, *, thorough: bool = True) -> Grown:
         account = explain(self.sample, [*self.account.parts, part], self.sites, thorough=thorough)
@@ -147,7 +182,7 @@ class Inference:
         if (changes == changes[0]).all() and not first.account.restless:
             return first
         second = self._scored(seed, _smallest_group(Part(symmetry, again)), thorough=thorough)
-        return max(second, first, key=lambda grown: grown.saving)
+        return max(second, first, key=lambda grown: (grown.clean, grown.saving))
 
     def _narrower(self, seed: Seed, part: Part, mirrored: bool) -> Iterator[Seed]:
         """The seed without the entries that do not take part in it."""
@@ -181,7 +216,9 @@ class Inference:
 
     def _scattered(self, keys: Sequence[str]) -> list[Seed]:
         values = self.account.aligned
-        sets = trading_sets(self.sample, values, entries_of(self.sample, keys))
+        sets = [
+            s for pool in pools(entries_of(self.sample, keys)) for s in trading_sets(values, pool)
+        ]
         sets = [
             s
             for s in sets
@@ -251,20 +288,36 @@ class Inference:
                     queue[:0] = blocks
                     continue
                 convincing = is_convincing(grown.account, self.account, seed, grown.saving)
+                plain = seed.finding.share > 0 or seed.finding.window == 0
+                convincing = convincing and (plain or not is_weights_alone(grown.account))
                 ranked += [grown] * convincing
                 failures += not convincing
                 if convincing and not grown.account.restless:
                     continue
-            queue[:0] = self._narrower(seed, part, mirrored) if seed in found else ()
+            queue[:0] = (
+                self._narrower(seed, part, mirrored)
+                if seed in found and len(seed.symmetry.actions) == 1
+                else ()
+            )
 
     def _best(self, found: Sequence[Seed]) -> Grown | None:
         """The best convincing account. Of those that fit equally well, the simplest."""
         ranked: list[Grown] = []
         self._rivals(found, ranked)
         if not any(map(self._is_complete, ranked)):
+            self._rivals(list(_joined(found)), ranked)
+        if not any(map(self._is_complete, ranked)):
             self._rivals(self._scattered(self.keys), ranked)
         if not ranked:
             return None
+        most = max(g.saving for g in ranked)
+        if any(g.clean and not g.lone for g in ranked):  # sorting one vector always gains a little
+            ranked = [
+                g
+                for g in ranked
+                if not g.lone or g.saving > 2 * max(r.saving for r in ranked if not r.lone)
+            ]
+        ranked = [g for g in ranked if g.clean and g.saving > most / _CLEAN_ADVANTAGE] or ranked
         most = max(g.saving for g in ranked)
         close = [g for g in ranked if g.saving > most - _CLOSE * abs(most) - CONVINCING]
         best, *rivals = sorted(close, key=_simplicity)
@@ -288,6 +341,7 @@ class Inference:
             if (k := action.sizes(own)[0]) <= _MOST_OVERLAPPING and len(action.axes) == 1
         ]
         views = {axis: seed_view(axis, values) for axis in axes}
+        axes = [axis for axis in axes if _mixes(views[axis], chains)]
         exchanges = {axis: Exchange(view, chains) for axis, view in views.items()}
         shares = {axis for axis, view in views.items() if sums_to_one(view, 0)}
         doubt = None
@@ -299,7 +353,9 @@ class Inference:
             pairs = exchanges[axis].suspects()
             alike = [p for p in peers if exchanges[p].alike[pairs].all()]
             suspect = (
-                bool(pairs.any()) and len(alike) == len(peers) and bool(peers or pairs.any(0).all())
+                bool(pairs.any())
+                and len(alike) == len(peers)
+                and bool(peers or (pairs.any(0).all() and (axis not in shares or len(axes) == 1)))
             )
             if not (weights or suspect or (pairs.any() and axis not in shares)):
                 continue
@@ -329,24 +385,35 @@ class Inference:
             )
         return None
 
+    def _prune(self) -> None:
+        """Drop each earlier symmetry that the later ones have made needless."""
+        for place in reversed(range(len(self.account.parts) - 1)):
+            parts = list(self.account.parts)
+            dropped = parts.pop(place)
+            rest = explain(self.sample, parts, self.sites)
+            if not is_sound(dropped.symmetry) or self.account.gain - rest.gain < self.costs[place]:
+                self.account = rest
+                del self.costs[place]
+
     def run(self, found: list[Seed], asking: bool) -> list[Part]:
         """The symmetries, starting from the seeds of all the draws."""
-        while len(self.account.parts) < MOST_SYMMETRIES:
+        for _ in range(MOST_SYMMETRIES):
             best = self._best(found) or (self._overlapping() if asking else None)
             if best is None:
                 break
+            if is_weights_alone(best.account) and asking:
+                raise questions.whether_symmetric(
+                    best.account, "trade places, and nothing follows them"
+                )
             if may_be_collinear(best.account):
                 if not asking:
                     break
                 raise questions.whether_symmetric(
                     best.account, "trade places as the coefficients of collinear predictors also do"
                 )
-            before, self.account = self.account, best.account
-            if not all(symmetry.actions for symmetry, _ in self.account.parts):
-                kept = [part for part in self.account.parts if part.symmetry.actions]
-                self.account = explain(self.sample, kept, self.sites)
-                if self.account.gain <= before.gain:
-                    break
+            self.costs.append(best.account.gain - self.account.gain - best.saving)
+            self.account = best.account
+            self._prune()
             moved = {key for s, _ in self.account.parts for key in s.variables}
             shown = {key for seed in found for key in seed.symmetry.variables}
             found = self.signs(self.account, [key for key in self.keys if key in shown | moved])
@@ -364,15 +431,16 @@ def _holds(grown: Grown, seed: Seed) -> bool:
     """Whether an account already moves a seed's numbers as the seed would."""
     symmetry = grown.account.parts[-1].symmetry
     same_group = type(symmetry) is type(seed.symmetry) and symmetry.k == seed.symmetry.k
-    return same_group and seed.action in symmetry.actions
+    return same_group and set(seed.symmetry.actions) <= set(symmetry.actions)
 
 
 def _simplicity(grown: Grown) -> tuple[float, ...]:
     """Among accounts that fit equally well: the one that leaves least, and then the plainest."""
     symmetry = grown.account.parts[-1].symmetry
     rewritten = sum(not isinstance(a, Along | Labels) or bool(a.fixed) for a in symmetry.actions)
-    pieces = any(a.site.entries[0].index for a in symmetry.actions)
-    lone = len(symmetry.variables) == 1 and symmetry.k > 2 and not pieces
+    pieces = any(a.site.entries[0].index or a.site.scattered for a in symmetry.actions)
+    named = sum(a.site.stacked for a in symmetry.actions) * -symmetry.k * (not pieces)
+    lone = grown.lone
     rank = [Permutation, Sign, SignedPermutation, Rotation].index(type(symmetry))
     return (
         len(grown.account.restless),
@@ -380,6 +448,7 @@ def _simplicity(grown: Grown) -> tuple[float, ...]:
         rewritten,
         lone,
         pieces,
+        named,
         symmetry.flips * symmetry.k,
         -grown.saving,
     )

@@ -12,7 +12,14 @@ from unswitch.discovery.following import Part
 from unswitch.discovery.matching import weights_of
 from unswitch.discovery.pilot import pilot_view
 from unswitch.discovery.sample import thinned
-from unswitch.discovery.score import CONVINCING, Code, autocorrelation_time, naming, turns
+from unswitch.discovery.score import (
+    CONVINCING,
+    Code,
+    autocorrelation_time,
+    linear_gain,
+    naming,
+    turns,
+)
 from unswitch.discovery.seeds import Seed
 from unswitch.symmetries.actions import Along, Labels, real_view
 from unswitch.symmetries.elements import Elements
@@ -24,6 +31,7 @@ FEW_COMPONENTS = 12
 _TURNING = 0.5  # radians: smaller rotations cannot be told from noise in a straight line
 _MOSTLY = 0.75  # of the draws: if fewer move, the others give the centre
 _LEAST_RETURN = 0.65  # a gap of three standard deviations gives about 0.8
+_DRAWS_A_COLUMN = 8
 _BATCHES = 6  # in each chain, for the error of its mean
 _SPIKE = 2.0  # times as peaked as a normal distribution, or its square times as narrow as the rest
 
@@ -85,7 +93,10 @@ def is_mirrored(account: Account, part: Part, seed: Seed) -> bool:
         return bool(np.count_nonzero(turns(part.elements.rotations) > _TURNING) > 2)
     raw = apart_from(account, seed.action)
     moved = raw | part.symmetry.apply(raw, part.elements)
-    before, after = (pilot_view(seed.action, v, seed.symmetry.k) for v in (raw, moved))
+    before, after = (
+        np.concatenate([pilot_view(a, v, seed.symmetry.k) for a in seed.symmetry.actions], axis=2)
+        for v in (raw, moved)
+    )
     if seed.finding.window == 0:
         return _saving_by_chain(before, after, part, account.sample.chains) > 0
     if seed.symmetry.k > FEW_COMPONENTS and not isinstance(seed.action, Labels):
@@ -110,6 +121,11 @@ def _return(before: Array, after: Array, elements: Elements) -> float:
     return (found - left) / (expected + 1e-300)
 
 
+def _code(values: Array) -> Code:
+    """Shares stay as they are, so that their sum of one is a linear relation."""
+    return Code() if 0 <= values.real.min() <= values.real.max() <= 1 else Code.of(values)
+
+
 def is_convincing(account: Account, earlier: Account, seed: Seed, saving: float) -> bool:
     """Whether the last part, grown from `seed`, saves more than chance would."""
     part = account.parts[-1]
@@ -119,9 +135,17 @@ def is_convincing(account: Account, earlier: Account, seed: Seed, saving: float)
     if not sites:
         return False
     pairs = [[thinned(site.read(own.aligned)) for own in (earlier, account)] for site in sites]
-    before, after = (np.hstack([Code.of(p[0]).columns(p[side]) for p in pairs]) for side in (0, 1))
+    before, after = (np.hstack([_code(p[0]).columns(p[side]) for p in pairs]) for side in (0, 1))
     if seed.finding.window == 0:
-        return _saving_by_chain(before, after, part, account.sample.chains) > CONVINCING
+        chosen = [e for site in sites for e in site.entries if e.index and not site.stacked]
+        choosing = sum(2 * math.log(earlier.aligned[e.variable][0].size) for e in chosen)
+        return _saving_by_chain(before, after, part, account.sample.chains) > CONVINCING + choosing
+    labelled = any(isinstance(action, Labels) for action in part.symmetry.actions)
+    if not labelled and part.symmetry.k <= FEW_COMPONENTS and part.elements.rotations is None:
+        gains = np.log(before.var(axis=0) + 1e-300) - np.log(after.var(axis=0) + 1e-300)
+        best = np.argsort(-gains, kind="stable")[: len(before) // _DRAWS_A_COLUMN]
+        length = cost(part, account.aligned, seed.finding.window)
+        saving = min(saving, linear_gain(before[:, best], after[:, best]) - length)
     return bool(saving > autocorrelation_time(after) * CONVINCING)
 
 
@@ -137,21 +161,33 @@ def is_mixture(symmetry: Symmetry, values: Values) -> bool:
     return labelled or (not symmetry.flips and weights_of(symmetry, values) is not None)
 
 
-def _has_spike(view: Array) -> bool:
-    """Whether one slot sits at zero as a coefficient does that a sparse prior has switched off."""
+def _zero_slot(view: Array) -> tuple[bool, bool]:
+    """Whether some slots but not all sit at zero, and whether one is a sparse prior's spike."""
     size = np.median(np.abs(view), axis=0)
     spread = np.median(np.abs(view - np.median(view, axis=0)), axis=0)
     peaked = (0.67 * view.std(axis=0) > _SPIKE * spread) | (_SPIKE**2 * spread < spread.max())
     at_zero = size <= 1.5 * spread
-    return bool((peaked & at_zero).any() and not at_zero.all())
+    some = bool(at_zero.any() and not at_zero.all())
+    return some, some and bool((peaked & at_zero).any())
+
+
+def is_weights_alone(account: Account) -> bool:
+    """Whether the last part moves nothing but weights, whose components must then be missing."""
+    symmetry, values = account.parts[-1].symmetry, account.aligned
+    own = [a for a in symmetry.actions if a.site.variables[0] in values]
+    alone = (symmetry.of([action], symmetry.k) for action in own)
+    others = any(
+        symmetry.k in v.shape[1:] for key, v in values.items() if key not in symmetry.variables
+    )
+    return not symmetry.flips and others and all(weights_of(s, values) for s in alone)
 
 
 def may_be_collinear(account: Account) -> bool:
     """Whether the last part could be coefficients that stand in for each other.
 
     Under a sparse prior two collinear predictors trade places just as labels do. What marks them
-    is that no weights or labels move with them, and that most of their vector stays put or they
-    trade a value for a zero.
+    is that no weights or labels move with them, that they trade a value for a zero, and that this
+    zero is a spike or most of their vector stays put.
     """
     symmetry, elements = account.parts[-1]
     values = account.aligned
@@ -160,12 +196,15 @@ def may_be_collinear(account: Account) -> bool:
         return False
     moving = np.flatnonzero((elements.permutations != np.arange(symmetry.k)).any(axis=0))
     shares: dict[str, list[float]] = {}
+    suspect = False
     for action in (a for a in own if isinstance(a, Along)):
         view = real_view(action, action.site.read(values), symmetry.k)
         if view.shape[2] > 1:
             return False
-        if _has_spike(view[:, moving]):
+        at_zero, spike = _zero_slot(view[:, moving])
+        if spike:
             return True
+        suspect |= at_zero or action.site.scattered
         size = sum(values[key][0].size for key in action.site.variables)
         shares.setdefault(action.site.variables[0], []).append(len(moving) / size)
-    return bool(shares) and all(len(own) == 1 and own[0] <= 0.5 for own in shares.values())
+    return suspect and all(len(own) == 1 and own[0] <= 0.5 for own in shares.values())

@@ -64,7 +64,15 @@ def _grown(table: Array, start: int) -> tuple[float, list[int]]:
     return best
 
 
-def trading_sets(sample: Sample, values: Values, entries: Sequence[Entry]) -> list[Site]:
+def pools(entries: Sequence[Entry]) -> list[list[Entry]]:
+    """The entries among which a set may lie: those of one vector, or all the scalars."""
+    homes: dict[str, list[Entry]] = {}
+    for entry in entries:
+        homes.setdefault(entry.variable if entry.index else "", []).append(entry)
+    return list(homes.values())
+
+
+def trading_sets(values: Values, entries: Sequence[Entry]) -> list[Site]:
     """Sets of entries that are much tighter once sorted: candidates for one number a component."""
     if len(entries) < 2:
         return []
@@ -142,10 +150,14 @@ def _best_sets(
 
 def following_pieces(sample: Sample, part: Part, keys: Sequence[str]) -> list[Site]:
     """Entries and sets of entries that might explain why some variables depend on the elements."""
-    k, order = part.symmetry.k, part.elements.permutations
-    entries = entries_of(sample, keys, 1 if k > 1 else 2)
-    if not entries or part.elements.rotations is not None or k > _MOST_SCATTERED:
+    if part.elements.rotations is not None or part.symmetry.k > _MOST_SCATTERED:
         return []
+    entries = entries_of(sample, keys, 1 if part.symmetry.k > 1 else 2)
+    return [site for pool in pools(entries) for site in _following(sample, part, pool)]
+
+
+def _following(sample: Sample, part: Part, entries: Sequence[Entry]) -> list[Site]:
+    k, order = part.symmetry.k, part.elements.permutations
     table = _table(entries, sample)
     traced = np.flatnonzero(moves_of(part.elements).traced(table))
     if k == 1:

@@ -23,7 +23,9 @@ from unswitch.symmetries.sites import Values
 
 _COORDINATES = 48  # of each variable
 _STARTS, _SWEEPS, _SEARCHED = 4, 4, 128  # a short search, which true components do not outlast
-_CAUTION = 3.0  # twice the log odds that a slot needs to leave its chain's usual component
+_ROUNDS = 4
+_UNSEEN = 2.0  # draws, that are credited to each move that a chain has not made
+_FEW, _CLEAR = 12, 12.0  # components, and the margin (twice the log odds) that leaves no doubt
 _OWN_SHARE = 0.2  # of a draw's distance from its window's mean, kept when windows are matched
 
 
@@ -50,17 +52,35 @@ def _smoothed(theta: Array, chains: int, window: int) -> Array:
     return by_chain.reshape(theta.shape)
 
 
+def _by_habit(criterion: Gaussian, perms: Array, chains: int) -> tuple[float, Array]:
+    """Match again, charging each move by how seldom its chain makes it. Also gives the cost."""
+    k, cells = criterion.k, np.arange(len(perms)) // (len(perms) // chains)
+    cells = (cells[:, None] * k + np.arange(k)) * k
+    for _ in range(_ROUNDS):
+        counts = np.bincount((cells + perms).ravel(), minlength=chains * k * k) + _UNSEEN
+        counts = counts.reshape(chains, 1, k, k)
+        costs = criterion.costs(criterion.load(slice(None)), criterion.fitted(perms))
+        costs.reshape(chains, -1, k, k)[...] -= np.log(counts / counts.sum(axis=3, keepdims=True))
+        before, perms = perms, assign(costs)
+        if np.array_equal(before, perms):
+            break
+    return float(np.take_along_axis(costs, perms[..., None], axis=2).sum()), perms
+
+
 def _cautious(theta: Array, chains: int) -> Array:
-    criterion = Gaussian(theta)
+    """Permutations that leave a chain's usual labels only for a gain that pays for naming them."""
+    criterion, k = Gaussian(theta), theta.shape[1]
     criterion.searched = min(criterion.searched, _SEARCHED)
-    found = recentre(criterion, starts=_STARTS, sweeps=_SWEEPS)
-    costs = criterion.costs(criterion.load(slice(None)), found.centre)
-    k = theta.shape[1]
-    for own, perms in zip(
-        np.split(costs, chains), np.split(found.permutations, chains), strict=True
-    ):
-        own[:, np.arange(k), common_order(identity(len(perms), k), perms)] -= _CAUTION
-    return assign(costs)
+    free = recentre(criterion, starts=_STARTS, sweeps=_SWEEPS, margins=k <= _FEW)
+    if free.margins is not None and np.quantile(free.margins, 0.02) > _CLEAR:
+        return free.permutations
+    each = np.split(free.permutations, chains)
+    usual = np.repeat([common_order(identity(len(own), k), own) for own in each], len(each[0]), 0)
+    ends = [_by_habit(criterion, start, chains) for start in (free.permutations, usual)]
+    still = (
+        [_by_habit(criterion, identity(len(theta), k), chains)] if (usual != usual[0]).any() else []
+    )
+    return min(ends + still, key=lambda end: end[0])[1]
 
 
 def as_usual(elements: Elements) -> Elements:

@@ -24,6 +24,7 @@ CONVINCING = -math.log(FALSE_ALARMS)
 
 _FEW_VALUES = 64  # whole numbers in a range up to this are described by their frequencies
 _FINEST = 1e-6  # of a variable's spread: a constant entry is described to this precision
+_RIDGE = 0.01
 _UNSHARED = 0.2
 _BATCHES = 16
 
@@ -86,6 +87,20 @@ class Code:
         return len(values) * float(self.lengths(values).sum())
 
 
+def linear_gain(before: Array, after: Array) -> float:
+    """What aligning columns (S, m) saves if both are described by one multivariate normal.
+
+    Numbers that depend on each other are counted again and again when each is described on its own,
+    and here only once.
+    """
+    scale = after.std(axis=0) + _FINEST * before.std(axis=0) + 1e-300
+    raw, aligned = (
+        np.linalg.slogdet(np.atleast_2d(np.cov((own / scale).T)) + _RIDGE * np.eye(len(scale)))[1]
+        for own in (before, after)
+    )
+    return len(before) * float(raw - aligned) / 2
+
+
 def autocorrelation_time(columns: Array) -> float:
     """The number of draws (S, m) that are worth one independent draw, by batch means."""
     batches = min(_BATCHES, len(columns) // 2)
@@ -98,7 +113,7 @@ def autocorrelation_time(columns: Array) -> float:
 
 def chance(estimates: float, time: float) -> float:
     """The gain that fitting this many numbers reaches by chance, at the rate of false alarms."""
-    return time * (CONVINCING / 2 + math.sqrt(2 * CONVINCING * estimates))
+    return time * (CONVINCING / 2 + 2 * math.sqrt(CONVINCING * estimates))
 
 
 def _entropy(counts: Array) -> float:

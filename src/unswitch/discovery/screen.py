@@ -6,8 +6,7 @@ Within a chain: sort each draw's entries. Entries that merely overlap pass each 
 the draws with an unusual order, small gaps between neighbours are the commonest. Components that
 trade places keep their distance in whichever order they come, and leave a hole at zero.
 
-Rare draws: a few lie far from their chain's usual values in two entries or more, and look usual
-once sorted.
+Rare draws: a few lie far from their chain's usual values, and look usual once sorted.
 
 Between chains: their means disagree, and agree once sorted.
 """
@@ -27,7 +26,7 @@ from unswitch.rules.loop import spread_rows
 _WINDOW = 12  # draws, whose mean shows a hole between components that overlap and switch seldom
 _CUTS = 12  # of each profile, those with the steadiest gaps
 _BOUNDS = np.array([[0.0, 1.0], [0.02, 0.9], [0.1, 0.75], [0.25, 0.75]])  # quantiles of the gaps
-_FAR, _NEAR = 4.0, 3.5  # standard deviations from an entry's median, and from a sorted value's
+_FAR = 3.5  # standard deviations
 _SELDOM = 0.05  # of the draws, below which a sample might miss the unusual ones
 _RARE = 16  # draws with an unusual order that are remembered
 _ALIKE = 0.7  # standard deviations, within which two chains have the same value
@@ -77,31 +76,30 @@ def _hole(gaps: Array, unusual: Array) -> Array:
     return np.asarray((total * each).max(axis=1) * (1 - correlation) / (1 + correlation))
 
 
-def _distances(values: Array, steps: Array) -> Array:
-    """Values (F, chain, draw, K) as robust standard deviations from their chain's median."""
+def _jumps(found: Profiles, ordered: Array, chains: Array) -> Finding | None:
+    values, ordered = found.values[:, chains], ordered[:, chains]
     few = np.sort(values[:, :, spread_rows(values.shape[2], 63)], axis=2)
     low, middle, high = (few[:, :, [q * few.shape[2] // 4]] for q in (1, 2, 3))
-    return np.asarray(
-        np.abs(values - middle)
-        / ((high - low).mean(axis=1, keepdims=True) / 1.35 + steps / 2 + 1e-300)
+    scale = (high - low).mean(axis=1, keepdims=True) / 1.35 + found.steps.reshape(-1, 1, 1, 1) / 2
+    scale += 1e-9 * np.ptp(few, axis=(1, 2, 3), keepdims=True)
+    scale, places = np.where(scale > 0, scale, np.inf), np.argsort(middle, axis=3)
+    raw = np.square((values - middle) / scale)
+    tidy = np.square(
+        (ordered - np.sort(middle, axis=3)) / np.take_along_axis(scale, places, axis=3)
     )
-
-
-def _jumps(found: Profiles, ordered: Array, chains: Array) -> Finding | None:
-    steps = found.steps[:, None, None, None]
-    distances = _distances(found.values[:, chains], steps)
-    far = np.count_nonzero(distances > _FAR, axis=3)
-    if not (far > 1).any():
-        return None
-    jumps = (far > 1) & (_distances(ordered[:, chains], steps).max(axis=3) < _NEAR)
-    counts = np.count_nonzero(jumps, axis=(1, 2))
-    # Heavy tails put single entries far out more often than pairs, and keep them so when sorted.
-    passed = 2 * counts > np.count_nonzero(far, axis=(1, 2))
+    gains, usual = raw.sum(axis=3) - tidy.sum(axis=3), tidy.max(axis=3) < _FAR**2
+    jumps = usual & (gains > _FAR**2)
+    counts, strays = np.count_nonzero(jumps, axis=(1, 2)), np.count_nonzero(~usual, axis=(1, 2))
+    # A heavy tail throws as many entries far from every other as onto another's place.
+    excess = counts - 2 * strays - 3 * np.sqrt(strays + 1)
+    beyond_doubt = np.count_nonzero(usual & (gains > 4 * _FAR**2), axis=(1, 2)) > strays / 8
+    passed = ((excess > 0) | beyond_doubt) & (counts < jumps[0].size / 2)
     if not passed.any():
         return None
-    best = int((passed * counts).argmax())
-    chain, draw = np.argwhere(jumps[best])[spread_rows(counts[best], _RARE)].T
-    strength = float(np.median(distances[best][jumps[best]].max(axis=1))) / math.sqrt(2)
+    best = int(np.where(passed, np.sum(gains * jumps, axis=(1, 2)), 0).argmax())
+    clearest = np.argsort(-(gains * jumps)[best], axis=None)[: min(counts[best], _RARE)]
+    chain, draw = np.unravel_index(clearest, jumps[best].shape)
+    strength = math.sqrt(float(np.median(gains[best][jumps[best]]))) / 2
     rare = np.column_stack([chains[chain], found.kept[draw]])
     return Finding(strength, chains, found.coordinate(best), rare=rare)
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from unswitch.core.errors import Array
+from unswitch.discovery.readings import is_whole
 from unswitch.rules.loop import spread_rows
 from unswitch.symmetries.actions import as_real
 from unswitch.symmetries.elements import Elements
@@ -17,6 +18,7 @@ SETTLED = 0.5  # the trace that a right reading leaves at most, where components
 
 _SETS = 32
 _MOST_WHOLE = 8  # slots
+_LEAST_SPREAD = 0.3  # of tamed whole numbers, so that a rare value is no large shift
 _LEAST_SET = 3
 _SIGNIFICANT = 5.5  # standard errors, among some thousands of comparisons
 _SMALL_SET = 50
@@ -31,8 +33,9 @@ def tamed(values: Array) -> Array:
     size = np.abs(flat)
     flat /= size + 2 * size.mean(axis=0) + 1e-300
     flat -= flat.mean(axis=0)
+    least = _LEAST_SPREAD if is_whole(values[:8]) else 1e-9
     return np.asarray(
-        flat / np.maximum(np.sqrt(np.einsum("sm,sm->m", flat, flat) / len(flat)), 1e-9)
+        flat / np.maximum(np.sqrt(np.einsum("sm,sm->m", flat, flat) / len(flat)), least)
     )
 
 

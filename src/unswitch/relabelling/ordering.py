@@ -27,6 +27,7 @@ from unswitch.symmetries.groups import Permutation, Rotation
 
 _CLEAR_ORDER = 0.25  # the least gap between neighbouring means, in posterior standard deviations
 _DRAWS = 1000
+_ENUMERATED = 6  # components, whose group of at most 720 elements is listed
 
 
 class Order(NamedTuple):
@@ -138,29 +139,43 @@ def _readable(components: Components, elements: Elements) -> Order:
     return Order(Elements(order[None], leading_signs(factors[order])[None]), remark)
 
 
+def _generates(moves: Array, wanted: Array) -> bool:
+    """Whether some product of the permutations `moves` (m, K) is `wanted`."""
+    known = frontier = {tuple(range(len(wanted)))}
+    steps = np.unique(moves, axis=0)[: 4 * _ENUMERATED]
+    while frontier and tuple(wanted) not in known:
+        frontier = (
+            set(map(tuple, np.array(list(frontier))[:, steps].reshape(-1, len(wanted)))) - known
+        )
+        known = known | frontier
+    return tuple(wanted) in known
+
+
 def _as_shown(components: Components, elements: Elements, order: Order) -> Order:
     """As much of an order as stays within the moves that the draws showed.
 
-    Entries that never traded places stay where they are. Several sets of entries that trade places
-    may do so only in step, as blocks do, unless weights or labels show them to be components.
+    Entries that never traded places stay where they are. Where the components are pieces that the
+    draws alone put together, only a product of the moves that were seen is sure to keep them whole.
     """
     k, usual = elements.k, as_usual(elements)
-    orbits = usual.orbits()
-    flipping = np.ones(k, bool) if usual.signs is None else (usual.signs < 0).any(axis=0)
-    if not orbits.any() and flipping.any():
-        return order
+    orbits, chosen, signs = usual.orbits(), np.arange(k), None
     wanted = usual[:1].inverse().then(elements[:1]).then(order.element)  # from the usual order
-    chosen, signs = np.arange(k), None
-    is_mixture = components.has_labels or components.weights is not None
-    for orbit in np.unique(orbits) if is_mixture or (np.bincount(orbits) > 1).sum() < 2 else ():
+    for orbit in np.unique(orbits):
         chosen[orbits == orbit] = wanted.permutations[0][orbits[wanted.permutations[0]] == orbit]
-    if wanted.signs is not None:
+    actions = components.symmetry.actions
+    lone = len(actions) == 1 and components.steering and components.theta.shape[2] == 1
+    if lone or any(action.site.scattered for action in actions):
+        sure = _generates(usual.permutations, chosen) if k <= _ENUMERATED else not orbits.any()
+        chosen = chosen if sure else np.arange(k)
+    if wanted.signs is not None and usual.signs is not None:
         by_component = wanted.signs[0][np.argsort(wanted.permutations[0])]
-        signs = np.where(np.isin(orbits, orbits[flipping]), by_component, 1)[chosen][None]
+        flipping = np.isin(orbits, orbits[(usual.signs < 0).any(axis=0)])
+        signs = np.where(flipping, by_component, 1)[chosen][None]
     final = elements[:1].inverse().then(usual[:1]).then(Elements(chosen[None], signs))
     if np.array_equal(final.codes(), order.element.codes()):
         return order
-    return Order(final, "Entries that never traded places in these draws keep their places.")
+    remark = "The order keeps to the moves that the draws showed. Give by= to sort the components."
+    return Order(final, remark)
 
 
 def final_order(inputs: Inputs, elements: Elements, *, inferred: bool) -> Order:

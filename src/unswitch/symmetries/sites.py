@@ -60,6 +60,11 @@ class Site:
         """The name, if this is one whole variable."""
         return None if self.stacked or self.entries[0].index else self.entries[0].variable
 
+    @property
+    def scattered(self) -> bool:
+        """Whether this is a stack whose members no pattern of names joins."""
+        return self.stacked and "{k}" not in str(self)
+
     def __str__(self) -> str:
         """A name, or for a stack a pattern such as "sigma{k}"."""
         names = [str(entry) for entry in self.entries]
@@ -67,7 +72,11 @@ class Site:
             return names[0]
         start = _shared_start(names)
         end = _shared_start([name[len(start) :][::-1] for name in names])[::-1]
-        return f"{start}{{k}}{end}" if start and len(self.variables) > 1 else "/".join(names)
+        return (
+            f"{start}{{k}}{end}"
+            if (start or end) and not any(e.index for e in self.entries)
+            else "/".join(names)
+        )
 
     def read(self, values: Values) -> Array:
         parts = [values[entry.variable][entry.selection] for entry in self.entries]
