@@ -52,8 +52,7 @@ class _Level(NamedTuple):
 
 def prove(variables: Mapping[str, Variable], model: Model) -> list[Symmetry]:
     """The model's symmetries, bound to its free variables among the posterior's `variables`."""
-    trials = Trials({name: variable.values for name, variable in variables.items()}, model)
-    return Proof(trials, variables).symmetries
+    return Proof.of(variables, model).symmetries
 
 
 def check(symmetries: Sequence[Symmetry], variables: Mapping[str, Variable], model: Model) -> None:
@@ -118,6 +117,10 @@ class Proof:
         self.pivots: set[Action] = set()
         self.finders: list[PermutationFinder] = []
         self.symmetries = self._search()
+
+    @classmethod
+    def of(cls, variables: Mapping[str, Variable], model: Model) -> Proof:
+        return cls(Trials({name: v.values for name, v in variables.items()}, model), variables)
 
     def nearly_symmetric(self) -> bool:
         """Whether the search met a wider permutation that changes the density only a little."""

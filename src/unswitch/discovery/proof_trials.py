@@ -109,6 +109,12 @@ class Trials:
     def __len__(self) -> int:
         return len(self._terms)
 
+    @property
+    def known(self) -> list[str]:
+        """The variables that the model really has. A function has those that change it."""
+        used = set[str]().union(*self.depends)
+        return [name for name in self.points if self.model.knows_support or name in used]
+
     def changes(self, trials: Sequence[Trial]) -> list[Array]:
         """For each trial, how each term changes: (draws, terms). A term that was not finite, as a
         sparse Dirichlet prior is at a weight rounded to zero, is taken as unchanged."""

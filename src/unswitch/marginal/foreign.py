@@ -141,15 +141,15 @@ def evidence_from_draws(
 def _used(trials: Trials, draws: int) -> list[str]:
     """The variables to integrate over."""
     used = []
-    for name, values in trials.values.items():
-        if trials.model.knows_support or any(name in own for own in trials.depends):
-            require_finite(name, values, draws)
-            varies = (values != values[0]).any()
-            if is_whole(values) and (varies or trials.model.knows_support):
-                raise InputError(f"{name!r} is discrete. Sum it out of the model's log density.")
-            if values.dtype.kind == "c":
-                raise InputError(f"{name!r} is complex. Give its real and imaginary parts.")
-            used += [name] if varies else []
+    for name in trials.known:
+        values = trials.values[name]
+        require_finite(name, values, draws)
+        varies = (values != values[0]).any()
+        if is_whole(values) and (varies or trials.model.knows_support):
+            raise InputError(f"{name!r} is discrete. Sum it out of the model's log density.")
+        if values.dtype.kind == "c":
+            raise InputError(f"{name!r} is complex. Give its real and imaginary parts.")
+        used += [name] if varies else []
     if not used:
         raise InputError("The log density depends on none of the variables of the draws.")
     return used
