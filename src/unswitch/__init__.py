@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from unswitch.core.errors import InputError as InputError
     from unswitch.core.errors import LimitError as LimitError
     from unswitch.core.errors import UnswitchWarning as UnswitchWarning
+    from unswitch.interop.numpyro import numpyro_model as numpyro_model
+    from unswitch.interop.stan import stan_model as stan_model
     from unswitch.marginal.block_proposal import gibbs_proposal as gibbs_proposal
     from unswitch.marginal.foreign import evidence_from_draws as evidence_from_draws
     from unswitch.marginal.interface import choose_k as choose_k
@@ -82,10 +84,12 @@ _HOMES = {
     "fit_table": "mixtures.table",
     "gibbs_proposal": "marginal.block_proposal",
     "mixture_target": "samplers.amor.builtin_target",
+    "numpyro_model": "interop.numpyro",
     "partition": "clusters.estimate",
     "relabel": "relabelling.pipeline",
     "reorder": "runs.estimates.reordering",
     "sample": "samplers.sampling",
+    "stan_model": "interop.stan",
     "study": "studies.simulation",
 }
 __all__ = [*_MODULES, *_HOMES]

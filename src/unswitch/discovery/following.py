@@ -67,6 +67,11 @@ def _is_plain(action: Action) -> bool:
     return not isinstance(action, Coded)
 
 
+def _is_usual(choice: Choice) -> bool:
+    actions = (action for reading in choice for action in reading)
+    return all(isinstance(a, Along | Labels) and not a.fixed for a in actions)
+
+
 def _compatible(choice: Choice) -> bool:
     """Whether no axis is used twice, and no numbers are rewritten twice."""
     actions = [action for reading in choice for action in reading]
@@ -149,8 +154,7 @@ class Follower:
     def _is_admissible(self, choice: Choice) -> bool:
         """An unusual reading must explain all that switches, and not merely tighten it."""
         actions = [action for reading in choice for action in reading]
-        usual = all(isinstance(a, Along | Labels) and not a.fixed for a in actions)
-        if not actions or (usual and self.expected):
+        if not actions or (_is_usual(choice) and self.expected):
             return True
         asymmetric = any(isinstance(action, Sticks) for action in actions)  # as its prior is
         return not self.traced(choice, PLAIN_SHIFT if asymmetric else SETTLED).any()
@@ -205,7 +209,10 @@ class Follower:
             self.gains[ranked.pop(0)] = -math.inf
         self.time = autocorrelation_time(self.code.columns(self.outputs[ranked[0]]))
         self.chance = chance(self.values[0].size * self._moved, self.time)
-        self.tied = [c for c in ranked if self.gains[ranked[0]] - self.gains[c] < self.chance]
+        # There are many unusual readings, so each starts as far behind as chance could carry it.
+        scores = {c: self.gains[c] - self.chance / 2 * (not _is_usual(c)) for c in ranked}
+        ranked.sort(key=lambda choice: -scores[choice])
+        self.tied = [c for c in ranked if scores[ranked[0]] - scores[c] < self.chance]
 
     def _try_all(self, choices: list[Choice]) -> None:
         for choice in sorted(choices, key=lambda choice: sum(map(len, choice))):

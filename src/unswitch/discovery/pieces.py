@@ -161,7 +161,7 @@ def _following(sample: Sample, part: Part, entries: Sequence[Entry]) -> list[Sit
     table = _table(entries, sample)
     traced = np.flatnonzero(moves_of(part.elements).traced(table))
     if k == 1:
-        return [Site.of(entries[j]) for j in traced]
+        return [Site.of(entries[int(j)]) for j in traced]
     table = np.abs(table) if part.symmetry.flips else table
 
     def windows(size: int, among: Array) -> list[tuple[int, ...]]:
