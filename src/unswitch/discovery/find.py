@@ -16,7 +16,7 @@ from unswitch.discovery.angles import Circle, find_circle
 from unswitch.discovery.following import Part
 from unswitch.discovery.inference import infer, sites_of
 from unswitch.discovery.pilot import pilot
-from unswitch.discovery.proof import check, prove
+from unswitch.discovery.proof import Proof, check
 from unswitch.discovery.readings import is_whole
 from unswitch.discovery.sample import Source
 from unswitch.draws.containers import Variable
@@ -154,8 +154,8 @@ def _hinted(source: Source, hint: Symmetry) -> list[Symmetry]:
 def _proved(source: Source, model: Model) -> Found:
     """The model's symmetries, with the variables that it does not know following by inference."""
     posterior = {key: source.variables[key] for key in source.parameters}
-    proved = prove(posterior, model)
-    free = set(model.free_variables({key: v.values for key, v in posterior.items()}))
+    proof = Proof.of(posterior, model)
+    proved, free = proof.symmetries, set(proof.trials.known)
     account = (
         _followed(source, proved, [k for k in _unclaimed(source, proved) if k not in free])
         if proved
