@@ -61,7 +61,7 @@ class Pairing:
         return centre, np.mean((pooled - centre) ** 2, axis=0) * varies
 
     def _with_noise(self, squares: Array, count: int) -> Self:
-        """With few residuals, each number's noise is drawn towards the usual share of its spread."""
+        """With few residuals, a number's noise is drawn towards the usual share of its spread."""
         variance = self._spread()[1]
         varies = variance > 0
         if self.metric != "scaled" or not (varies.any() and count):
