@@ -21,6 +21,7 @@ from unswitch.mixtures.layout import Parameter
 if TYPE_CHECKING:
     from unswitch.mixtures.data import Columns, Observations
     from unswitch.mixtures.model import Model
+    from unswitch.mixtures.posterior import Posterior
 
 FAMILIES: dict[str, type[Family]] = {}
 PRIORS: dict[str, type[Prior]] = {}
@@ -233,7 +234,7 @@ class Prior:
         return np.array(list(self.fields().values())[1:], np.float64)
 
     def log_update(
-        self, model: Model, stats: Array, old: Array, state: Array, new: Array
+        self, model: Posterior, stats: Array, old: Array, state: Array, new: Array
     ) -> tuple[Array, Array]:
         """For a prior that is not conjugate: `update`'s density over the prior's, in two parts.
 

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -83,10 +83,6 @@ class Model:
     def from_input(y: Table, family: str | Family | None, **reading: Any) -> Model:
         """A model from the arguments of `fit`, `sample` or `evidence`."""
         return Model.of(*observe(y, None if family is None else as_family(family), **reading))
-
-    if TYPE_CHECKING:  # for callers that take a Posterior and annotate it as a Model
-
-        def __getattr__(self, name: str) -> Any: ...
 
     def with_rows(self, rows: Array | slice) -> Self:
         return dataclasses.replace(self, observations=self.observations.take(rows))

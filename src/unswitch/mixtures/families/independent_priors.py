@@ -18,6 +18,7 @@ from unswitch.mixtures.family import Family, Prior
 
 if TYPE_CHECKING:
     from unswitch.mixtures.model import Model
+    from unswitch.mixtures.posterior import Posterior
 
 
 class _Hyper(NamedTuple):
@@ -151,7 +152,7 @@ class _NormalMeans(Prior):
         )
 
     def log_update(
-        self, model: Model, stats: Array, old: Array, state: Array, new: Array
+        self, model: Posterior, stats: Array, old: Array, state: Array, new: Array
     ) -> tuple[Array, Array]:
         centre, spread, shape, fixed_scale, _, _ = _Hyper(*model.hyper)
         count, first, second = (stats[:, :, None, p] for p in range(3))  # (J, K, 1)
