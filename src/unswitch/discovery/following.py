@@ -100,7 +100,7 @@ class Follower:
         ]
         used = {a for own in self.options for reading in own for x in reading for a in axes_of(x)}
         self.values = thinned(whole, used)
-        self.chance = 0.0
+        self.chance, self._traces = 0.0, dict[Choice, Array]()
         self.scale = whole[0].size / self.values[0].size if len(whole) else 1.0
         self.stay: Choice = ((),) * len(self.parts)
         self.outputs: dict[Choice, Array] = {self.stay: self.values}
@@ -142,9 +142,12 @@ class Follower:
 
     def traced(self, choice: Choice | None = None, least: float = 0.0) -> Array:
         """Which numbers depend on some elements under a reading, by default the best."""
-        output = self.compared[self.best if choice is None else choice]
-        own = (e if isinstance(self.rows, slice) else e[self.rows] for _, e in self.parts)
-        return np.any([moves_of(elements).traced(output, least) for elements in own], axis=0)
+        choice = self.best if choice is None else choice
+        if choice not in self._traces:
+            own = (e if isinstance(self.rows, slice) else e[self.rows] for _, e in self.parts)
+            sizes = [moves_of(elements).traces(self.compared[choice]) for elements in own]
+            self._traces[choice] = np.max(sizes, axis=0)
+        return self._traces[choice] > least
 
     @cached_property
     def restless(self) -> bool:

@@ -175,11 +175,13 @@ class Inference:
         *others, (symmetry, elements) = first.account.parts
         if len(symmetry.actions) < 2 or isinstance(symmetry, Rotation) or not is_sound(symmetry):
             return first
+        if not (first.account.restless or first.account.undecided):
+            return first
         again = pilot(
             symmetry, without(self.sample, others), self.sample.chains, seed.finding.window
         )
         changes = elements.inverse().then(again).codes()
-        if (changes == changes[0]).all() and not first.account.restless:
+        if (changes == changes[0]).all():
             return first
         second = self._scored(seed, _smallest_group(Part(symmetry, again)), thorough=thorough)
         return max(second, first, key=lambda grown: (grown.clean, grown.saving))
@@ -208,10 +210,19 @@ class Inference:
                 narrow = Permutation.of([replace(action, fixed=fixed)], symmetry.k - len(fixed))
                 yield replace(seed, symmetry=narrow)
 
-    def signs(self, account: Account, keys: Sequence[str] | None = None) -> list[Seed]:
-        """What still shows a sign of switching under an account, as a whole or in pieces."""
-        keys = self.keys if keys is None else keys
-        sites = [site for site in self.sites if set(site.variables) <= set(keys)]
+    def _left(self, found: Sequence[Seed]) -> list[Seed]:
+        """The seeds that the account so far leaves, or that only show now that it is undone."""
+        account = self.account
+        moved = {key for symmetry, _ in account.parts for key in symmetry.variables}
+        shown = {key for seed in found for key in seed.symmetry.variables}
+        done = {
+            key
+            for follower in account.followers
+            if follower.site.variable and follower.values.ndim <= 2 and not follower.restless
+            for key in follower.site.variables
+        }
+        keys = (moved | shown).intersection(self.keys) - done
+        sites = [site for site in self.sites if keys.issuperset(site.variables)]
         return seeds(sites, account.aligned, self.sample.chains)
 
     def _scattered(self, keys: Sequence[str]) -> list[Seed]:
@@ -307,7 +318,15 @@ class Inference:
         if not any(map(self._is_complete, ranked)):
             self._rivals(list(_joined(found)), ranked)
         if not any(map(self._is_complete, ranked)):
-            self._rivals(self._scattered(self.keys), ranked)
+            settled = {key for s, _ in self.account.parts for key in s.variables}
+            keys = [
+                k
+                for k in self.keys
+                if k in self.account.restless
+                or k not in settled
+                or any(k in s.symmetry.variables for s in found)
+            ]
+            self._rivals(self._scattered(keys), ranked)
         if not ranked:
             return None
         most = max(g.saving for g in ranked)
@@ -414,12 +433,14 @@ class Inference:
             self.costs.append(best.account.gain - self.account.gain - best.saving)
             self.account = best.account
             self._prune()
-            moved = {key for s, _ in self.account.parts for key in s.variables}
-            shown = {key for seed in found for key in seed.symmetry.variables}
-            found = self.signs(self.account, [key for key in self.keys if key in shown | moved])
+            found = self._left(found)
         for follower in self.account.undecided if asking else ():
             raise questions.how_it_moves(self.account, follower)
-        for seed in (seed for seed in found if seed.symmetry.k > MAX_COMPONENTS):
+        for seed in (
+            seed
+            for seed in found
+            if seed.symmetry.k > MAX_COMPONENTS and not len(seed.finding.rare)
+        ):
             raise LimitError(
                 f"The {seed.symmetry.k} entries of {seed.action.describe()} trade places, and "
                 f"matching takes at most {MAX_COMPONENTS}. State them, with method='order'."

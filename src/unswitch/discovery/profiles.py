@@ -13,8 +13,8 @@ from unswitch.rules.loop import spread_rows
 _COORDINATES = 4  # that are taken singly
 _ANCHORS = 3
 _CANDIDATES = 1024  # coordinates, among which the sharpest are chosen
-_NUMBERS = 2**21  # the most that are looked at for one axis, unless few draws would remain
-_LEAST_DRAWS = 200
+_NUMBERS = 2**20  # the most that are looked at for one axis, unless few draws would remain
+_LEAST_DRAWS = 120
 _PILOT_DRAWS = 24
 
 
@@ -62,7 +62,9 @@ def profiles(view: Array, chains: int) -> Profiles:
         view = view[np.ix_(rows, np.arange(k), best[:used])]
     else:
         view = view[:, :, best[:used]]
-    view = np.nan_to_num(view.astype(np.float64, copy=False), copy=False, posinf=0, neginf=0)
+    view = view.astype(np.float64, copy=False)
+    if not np.isfinite(view.sum()):
+        view = np.nan_to_num(view, posinf=0, neginf=0)
     own = min(used, _COORDINATES)
     directions = np.eye(used, own)
     if used > 1:  # components may be apart jointly and in no single coordinate
@@ -70,6 +72,7 @@ def profiles(view: Array, chains: int) -> Profiles:
         anchors = anchors - anchors.mean(axis=0)
         far = np.argsort(-np.sum(anchors**2, axis=1), kind="stable")[: min(_ANCHORS, k - 1)]
         directions = np.hstack([directions, (anchors[far] * sharpness[:used]).T])
-    values = (directions.T @ view.reshape(-1, used).T).reshape(-1, chains, len(kept), k)
+    flat = view.reshape(-1, used)
+    values = (directions.T @ flat.T if used > 1 else flat).reshape(-1, chains, len(kept), k)
     steps = is_whole(view[:_PILOT_DRAWS]) * np.abs(directions).max(axis=0)
     return Profiles(values, steps, best[:own], kept)

@@ -27,6 +27,7 @@ _WINDOW = 12  # draws, whose mean shows a hole between components that overlap a
 _CUTS = 12  # of each profile, those with the steadiest gaps
 _BOUNDS = np.array([[0.0, 1.0], [0.02, 0.9], [0.1, 0.75], [0.25, 0.75]])  # quantiles of the gaps
 _FAR = 3.5  # standard deviations
+_MANY = 16  # entries
 _SELDOM = 0.05  # of the draws, below which a sample might miss the unusual ones
 _RARE = 16  # draws with an unusual order that are remembered
 _ALIKE = 0.7  # standard deviations, within which two chains have the same value
@@ -45,10 +46,10 @@ class Finding:
     rare: Array = field(default_factory=lambda: np.zeros((0, 2), np.int64))
 
 
-def _agreeing(ordered: Array) -> Array:
+def _agreeing(values: Array) -> Array:
     """The largest set of chains in which most sorted values (F, chain, draw, K) agree."""
-    chains = ordered.shape[1]
-    few = np.sort(ordered[:, :, spread_rows(ordered.shape[2], 31)], axis=2)
+    chains = values.shape[1]
+    few = np.sort(np.sort(values[:, :, spread_rows(values.shape[2], 31)], axis=3), axis=2)
     low, middle, high = (few[:, :, q * few.shape[2] // 6].swapaxes(0, 1) for q in (1, 3, 5))
     middle, spread = middle.reshape(chains, -1), (high - low).reshape(chains, -1) / 2
     apart = np.abs(middle[:32, None] - middle) > _ALIKE * (spread[:32, None] + spread)
@@ -77,7 +78,7 @@ def _hole(gaps: Array, unusual: Array) -> Array:
 
 
 def _jumps(found: Profiles, ordered: Array, chains: Array) -> Finding | None:
-    values, ordered = found.values[:, chains], ordered[:, chains]
+    values = found.values
     few = np.sort(values[:, :, spread_rows(values.shape[2], 63)], axis=2)
     low, middle, high = (few[:, :, [q * few.shape[2] // 4]] for q in (1, 2, 3))
     scale = (high - low).mean(axis=1, keepdims=True) / 1.35 + found.steps.reshape(-1, 1, 1, 1) / 2
@@ -94,6 +95,10 @@ def _jumps(found: Profiles, ordered: Array, chains: Array) -> Finding | None:
     excess = counts - 2 * strays - 3 * np.sqrt(strays + 1)
     beyond_doubt = np.count_nonzero(usual & (gains > 4 * _FAR**2), axis=(1, 2)) > strays / 8
     passed = ((excess > 0) | beyond_doubt) & (counts < jumps[0].size / 2)
+    if values.shape[3] > _MANY:  # among so many, any stray entry lands on some other's place
+        passed &= 2 * np.count_nonzero(
+            jumps & (np.sum(raw > _FAR**2, axis=3) > 1), axis=(1, 2)
+        ) > np.count_nonzero(raw.max(axis=3) > _FAR**2, axis=(1, 2))
     if not passed.any():
         return None
     best = int(np.where(passed, np.sum(gains * jumps, axis=(1, 2)), 0).argmax())
@@ -105,19 +110,23 @@ def _jumps(found: Profiles, ordered: Array, chains: Array) -> Finding | None:
 
 
 def _within(found: Profiles, ordered: Array, chains: Array, window: int) -> Finding | None:
-    values, ordered, steps = found.values[:, chains], ordered[:, chains], found.steps
+    values, steps = found.values, found.steps
     count, k = len(values), values.shape[3]
     if window > 1:
         whole = values.shape[2] // window * window
         values = values[:, :, :whole].reshape(count, len(chains), -1, window, k).mean(axis=3)
         ordered = np.sort(values, axis=3)
     gaps = np.maximum(np.diff(ordered, axis=3) - steps[:, None, None, None], 0)
-    steadiness = gaps.mean(axis=(1, 2)) / (gaps.std(axis=(1, 2)) + steps[:, None] / 3 + 1e-300)
+    few = gaps[:, :, spread_rows(gaps.shape[2], 64)]
+    steadiness = few.mean(axis=(1, 2)) / (few.std(axis=(1, 2)) + steps[:, None] / 3 + 1e-300)
     cuts = np.argsort(-steadiness, axis=None, kind="stable")[: _CUTS + count]
     profile, cut = np.unravel_index(cuts, steadiness.shape)
     below = values[profile] <= ordered[profile, :, :, cut][..., None]
-    usual = np.argsort(np.argsort(-below.sum(axis=2), axis=2), axis=2) <= cut[:, None, None]
+    shares = below[:, :, spread_rows(below.shape[2], 64)].sum(axis=2)
+    usual = np.argsort(np.argsort(-shares, axis=2), axis=2) <= cut[:, None, None]
     unusual = (below != usual[:, :, None]).any(axis=3)
+    if not unusual.any():
+        return None
     passed = _hole(gaps[profile, :, :, cut], unusual) > CONVINCING + math.log(count * (k - 1))
     if not passed.any():
         return None
@@ -135,6 +144,10 @@ def _between(found: Profiles, chains: Array) -> Finding | None:
     raw, left = (np.mean((m[:, :, None] - m[:, None]) ** 2, axis=3) for m in (means, ordered))
     noise = 2 * spreads[:, None, None] / values.shape[2]
     swapped = (raw > _APART**2 * (left + noise)) & (left < _ALIKE**2 * spreads[:, None, None])
+    if means.shape[2] > _MANY and swapped.any():  # sorting m entries must gain what naming costs
+        squares = (means[:, :, None] - means[:, None]) ** 2
+        moved = np.count_nonzero(squares > _APART**2 * (left + noise)[..., None], axis=3)
+        swapped &= raw * means.shape[2] > moved * (moved / math.e) ** 2 * (left + noise)
     if not swapped.any():
         return None
     sharpness = np.where(swapped, raw, 0).max(axis=(1, 2)) / spreads
@@ -148,11 +161,14 @@ def screen(view: Array, chains: int) -> Finding | None:
     A finding's `rare` holds the (chain, draw) of some draws with an unusual order.
     """
     found = profiles(view, chains)
-    ordered = np.sort(found.values, axis=3)
-    agreeing = _agreeing(ordered)
-    within = _within(found, ordered, agreeing, 1)
-    if (within is None or within.share < _SELDOM) and (jumps := _jumps(found, ordered, agreeing)):
+    agreeing = _agreeing(found.values)
+    if between := _between(found, agreeing):
+        return between
+    own = replace(found, values=found.values[:, agreeing]) if len(agreeing) < chains else found
+    ordered = np.sort(own.values, axis=3)
+    within = _within(own, ordered, agreeing, 1)
+    if (within is None or within.share < _SELDOM) and (jumps := _jumps(own, ordered, agreeing)):
         return replace(within, rare=jumps.rare) if within else jumps
-    if within is None and len(found.kept) >= 8 * _WINDOW:
-        within = _within(found, ordered, agreeing, _WINDOW)
-    return within or _between(found, agreeing)
+    if within is None and len(found.kept) >= 8 * _WINDOW and view.shape[1] <= _MANY:
+        return _within(own, ordered, agreeing, _WINDOW)
+    return within

@@ -67,14 +67,16 @@ class Moves:
                 [cells[:, best // (2 * elements.k)] == best, _classes(codes, elements.k)]
             )
         sets = sets ^ (sets.mean(axis=0) > 0.5)
+        distinct = np.unique(np.cos(np.arange(len(sets)) ** 2.0) @ sets, return_index=True)[1]
+        sets = sets[:, np.sort(distinct)]
         self.sets = sets[:, sets.sum(axis=0) >= _LEAST_SET].astype(np.float64)
         self.sizes = self.sets.sum(axis=0)[:, None]
 
     def shifts(self, values: Array) -> Array:
         """(m): each number's largest significant gap between a set and the other draws."""
-        columns, count = tamed(values), len(values)
         if not self.sizes.size:
-            return np.zeros(columns.shape[1])
+            return np.zeros(values[0].size * (1 + (values.dtype.kind == "c")))
+        columns, count = tamed(values), len(values)
         balance = self.sizes * (1 - self.sizes / count)
         shifts = np.abs(self.sets.T @ columns) / balance
         within = np.maximum(1 - (shifts**2 * balance).max(axis=0) / count, 0.02)
@@ -93,6 +95,10 @@ class Moves:
             found |= gap > 0.2 * (high - low)
         return found
 
+    def traces(self, values: Array) -> Array:
+        """(m): each number's shift, which is infinite if it is outlying."""
+        return np.where(self.outlying(values), np.inf, self.shifts(values))
+
     def traced(self, values: Array, least: float = 0.0) -> Array:
         """(m): whether each number depends on the elements, by a shift of more than `least`."""
-        return np.asarray((self.shifts(values) > least) | self.outlying(values))
+        return self.traces(values) > least
