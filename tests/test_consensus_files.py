@@ -160,6 +160,7 @@ def test_the_command_runs_again_over_its_own_output_and_spares_other_files():
     [
         ("short.Q", q_file(ORDERS[0])[27:], "has 23 rows"),
         ("cut.Q", q_file(ORDERS[0])[:-10], "line 24"),
+        ("long.Q", q_file(ORDERS[0]) + "0.2 0.2 0.2 0.4\n", "line 25"),
         ("empty.Q", "", "no rows"),
         ("nan.Q", q_file(ORDERS[0]).replace("0.", "nan ", 1), "line"),
         ("sums.Q", "0.5 0.5 0.9\n" + q_file(ORDERS[0])[27:], "not shares"),

@@ -5,12 +5,15 @@ An aligned file is the original text with its numbers moved, so that no digit ch
 
 from __future__ import annotations
 
+import csv
+import io
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from unswitch.core.errors import Array, InputError
 from unswitch.core.files import replacing
@@ -51,10 +54,14 @@ def _file(path: Path, encoding: str | None, mover: Mover) -> RunFile:
 
 def _parsed(rows: Sequence[str]) -> Array | None:
     """The numbers in rows of text, if every row has the same count of them and nothing else."""
+    text = io.StringIO("\n".join(rows))
     try:
-        return np.loadtxt(rows, ndmin=2, comments=None) if all(map(str.strip, rows)) else None
+        table = pd.read_csv(
+            text, sep=r"\s+", header=None, dtype=float, na_filter=False, quoting=csv.QUOTE_NONE
+        )
     except ValueError:
         return None
+    return table.to_numpy() if len(table) == len(rows) else None
 
 
 def _shares(rows: Sequence[str], numbers: Sequence[int], path: Path) -> Array:
