@@ -74,5 +74,5 @@ def report(amplitudes, runs):
 
 
 if __name__ == "__main__":
-    for pair in ((1.5, 1.0), (1.0, 0.5), (0.6, 0.5)):
+    for pair in ((0.6, 0.5), (1.0, 0.5), (1.5, 1.0)):
         report(pair, int(sys.argv[1]) if sys.argv[1:] else 7)

@@ -278,5 +278,9 @@ def test_the_evidence_of_a_pymc_prior_alone_is_one(prior):
         else:
             pm.Uniform("x", 2, [3, 5])
     draws = {"x": pm.draw(model["x"], 1000, random_seed=0)[None]}
+    if prior.startswith("LKJ") and pm.__version__.startswith("5."):
+        with pytest.raises(us.InputError, match="wrong constant"):
+            us.evidence_from_draws(draws, model, rng=0)
+        return
     found = us.evidence_from_draws(draws, model, rng=0)
     assert found.reliable and abs(found.log_evidence) < 0.03

@@ -88,12 +88,8 @@ class Trials:
     def __init__(self, values: Values, model: Model) -> None:
         self.model, self.values = model, model_values(values, model)
         points = unrounded(select(self.values, spread_rows(count(self.values), _DRAWS)))
-        stirred = _stirred(select(points, slice(1, None, 2)))
-        points = (
-            {name: np.concatenate([array, stirred[name]]) for name, array in points.items()}
-            if stirred
-            else points
-        )
+        if stirred := _stirred(select(points, slice(1, None, 2))):  # early, for searches to see
+            points = {n: np.concatenate([a[:1], stirred[n], a[1:]]) for n, a in points.items()}
         density = model.log_density(points)
         if not (usable := np.isfinite(density.likelihood)).any():
             raise InputError(

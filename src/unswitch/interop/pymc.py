@@ -19,6 +19,13 @@ _ROUND_TRIP = 1e-3
 _PRIOR_DRAWS = 2000
 
 
+def _normalises_lkj() -> bool:
+    """Whether one correlation r with eta = 2 has the density 3/4 (1 − r²). In PyMC 5 it has not."""
+    from pymc.distributions.multivariate import _lkj_normalizing_constant
+
+    return bool(np.isclose(_lkj_normalizing_constant(2.0, 2).eval(), np.log(3 / 4)))
+
+
 class PyMCModel:
     """Nothing is compiled until it is needed."""
 
@@ -61,6 +68,12 @@ class PyMCModel:
         flat = (pm.Flat.rv_type, pm.HalfFlat.rv_type)
         if names := [rv.name for rv in self._inputs if isinstance(rv.owner.op, flat)]:
             return improper(names)
+        names = [rv.name for rv in self._inputs if "LKJ" in type(rv.owner.op).__name__]
+        if names and not _normalises_lkj():
+            return (
+                "This version of PyMC has a wrong constant in the LKJ prior of "
+                f"{listing(map(repr, names))}, which would shift the evidence. Upgrade PyMC."
+            )
         if names := [rv.name for rv in self._inputs if self._is_narrowed(rv)]:
             return (
                 f"The transform of {listing(map(repr, names))} keeps it to a part of its prior, "

@@ -99,9 +99,9 @@ def evidence_from_draws(
     ...     there, back = (np.sum((draw["mu"] - mode) ** 2) for mode in ([-4, 4], [4, -4]))
     ...     return np.logaddexp(-there / 2, -back / 2) - np.log(4 * np.pi)
     >>> mu = np.random.default_rng(0).normal([-4, 4], size=(2, 200, 2))
-    >>> found = us.evidence_from_draws({"mu": mu}, log_density, rng=0)  # doctest: +SKIP
-    >>> found.reliable, round(abs(found.log_evidence), 1)  # doctest: +SKIP
-    (True, 0.0)
+    >>> found = us.evidence_from_draws({"mu": mu}, log_density, rng=0)
+    >>> found.reliable, bool(abs(found.log_evidence) < 0.05)
+    (True, True)
     """
     positive_number("precision", precision)
     if components is not None and symmetries is not None:

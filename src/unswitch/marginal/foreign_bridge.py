@@ -30,6 +30,7 @@ _BATCHES = 20  # of the held-out draws, whose spread gives the error
 _MODES_SHARE = 0.2  # of the proposal, for the modes that the search found
 _NEGLECTED = 30  # one proposed point in this many, the most neglected, joins the next fit
 _FIRST_DRAWS, _MOST_DRAWS = 30_000, 200_000  # from the last proposal, inside the region
+_GAP_ERRORS = 1.5  # the error is widened until the check lies within this many of it
 _LARGEST_ERROR = 0.3  # above it, the error itself is too rough to report
 
 
@@ -85,8 +86,8 @@ class _Population:
 
 def _settle(
     population: _Population, trains: Array, rng: np.random.Generator, progress: bool | None
-) -> Students:
-    """Move the population and fit proposals to its points `trains`, until one fits well."""
+) -> tuple[Students, bool]:
+    """Move the population and fit proposals to its points `trains`. Says if they came to fit."""
     target, seen, good_rounds = population.target, list[Array](), 0
     with progress_bar("Evidence", _MOST_ROUNDS, progress) as advance:
         modes = modes_near(target, population.points[trains], rng)
@@ -105,7 +106,7 @@ def _settle(
             advance(1)
             if good_rounds == _GOOD_ROUNDS:
                 break
-    return proposal
+    return proposal, good_rounds == _GOOD_ROUNDS
 
 
 def _inside(
@@ -125,12 +126,12 @@ def _inside(
 def estimates(
     target: Target, points: Array, precision: float, rng: np.random.Generator, progress: bool | None
 ) -> list[Estimate]:
-    """The bridge estimate, and importance sampling as its check. `points` are in chain order."""
+    """The bridge and importance sampling, the better first. `points` are in chain order."""
     population = _Population(target, points.copy(), target.log_density(points))
     before = population.logs.mean()
     # Alternate batches of each chain fit the proposal; the others are held out for the bridge.
     trains = np.arange(len(points)) * 2 * _BATCHES // len(points) % 2 == 0
-    proposal = _settle(population, trains, rng, progress)
+    proposal, settled = _settle(population, trains, rng, progress)
     held = (population.logs - proposal.log_density(population.points))[~trains]
     held = held[: len(held) // _BATCHES * _BATCHES].reshape(_BATCHES, -1)
     weights, drawn = np.empty(0), 0
@@ -156,8 +157,12 @@ def estimates(
         replace(e, value=e.value + shift, se=math.hypot(e.se, shift_se)) for e in (found, plain)
     )
     strayed = abs(population.logs.mean() - before) > 1 + 3 * population.logs.std()
-    se = max(found.se, math.hypot(found.value - plain.value, plain.se) / 1.5)
-    return [replace(found, se=se, problem=_problem(found, plain, strayed)), plain]
+    # Draws that have not settled still lack some of the minor modes, and pull the bridge down.
+    # Importance sampling does not use them.
+    problem, gap = _problem(found, plain, strayed), found.value - plain.value
+    first, check = (found, plain) if settled or plain.problem else (plain, found)
+    se = max(first.se, math.hypot(gap, check.se) / _GAP_ERRORS)
+    return [replace(first, se=se, problem=problem), check]
 
 
 def _problem(found: Estimate, plain: Estimate, strayed: bool) -> str | None:
