@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import unswitch
 from unswitch.cli import arguments as a
-from unswitch.cli.output import command
+from unswitch.cli.output import command, say
 
 _Repeated = list[str] | None
 Symmetries = Annotated[
@@ -25,6 +25,17 @@ def relabel(
     files: Annotated[list[Path], Argument(help="netCDF, CmdStan CSV, CODA, or tables of draws.")],
     output: Annotated[
         Path | None, Option("--output", "-o", help="Write the draws, as .nc or .csv.")
+    ] = None,
+    mode: Annotated[
+        int | None,
+        Option(min=0, help="If the chains are in several modes, keep this one. The best is 0."),
+    ] = None,
+    assignments: Annotated[
+        Path | None,
+        Option(help="Write each observation's likeliest component and probabilities, as .csv."),
+    ] = None,
+    assignments_from: Annotated[
+        str | None, Option(metavar="NAME", help="Their source: model, labels, or a variable.")
     ] = None,
     method: Annotated[
         str,
@@ -79,8 +90,15 @@ def relabel(
 ) -> None:
     """Undo label switching in MCMC draws, and say whether the chains then agree."""
     with command("relabel", [*files, data], as_json, report, output, overwrite=overwrite) as run:
+        from unswitch.core.files import write_csv
         from unswitch.symmetries.groups import from_text
 
+        tables = [assignments] if assignments else []
+        if assignments and (assignments.suffix.lower() != ".csv" or assignments == output):
+            raise unswitch.InputError("--assignments needs a name of its own that ends in .csv.")
+        if assignments_from and not assignments:
+            raise unswitch.InputError("--assignments-from needs --assignments FILE.csv.")
+        run.protect([*files, data], tables)
         options = {
             "components": a.pairs(components),
             "symmetries": [from_text(text) for text in symmetry] if symmetry else None,
@@ -99,16 +117,21 @@ def relabel(
             **a.reading(columns, x, decimal, encoding),
         }
         if method.lower() == "all":
-            if output:
+            if output or assignments or mode is not None:
                 raise unswitch.InputError(
-                    "--method all compares rules and writes no draws. Choose one method for -o."
+                    "--method all compares rules and writes no draws. Choose one method for -o, "
+                    "--mode or --assignments."
                 )
             compared = unswitch.compare_rules(files, truth=a.pairs(reference), **options)
             run.protect(next(iter(compared.results.values())).source.paths)
             run.show(compared)
             return
         result = unswitch.relabel(files, method=method, reference=a.pairs(reference), **options)
-        run.protect(result.source.paths)
+        run.protect(result.source.paths, tables)
+        result = result if mode is None else result.mode(mode)
+        if assignments:
+            write_csv(result.assignments(assignments_from).reset_index(), assignments)
+            say(f"Wrote {assignments}.")
         if output:
             result.save(output)
         run.show(result)

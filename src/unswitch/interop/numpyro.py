@@ -103,6 +103,29 @@ class NumPyroModel:
 
         return _in_batches(_batched(compute), values)
 
+    def component_terms(self, values: Values) -> dict[str, Array]:
+        """For each observed mixture, log(weight × density) as (m, observations..., K)."""
+        return _in_batches(self._mixtures, values)
+
+    @cached_property
+    def _mixtures(self) -> Callable[[Values], Any]:
+        from numpyro.distributions import ExpandedDistribution, Independent
+
+        def terms(draw: Values) -> dict[str, Any]:
+            sites, found = self._trace(draw), {}
+            if any(_is_latent(site) and name not in draw for name, site in sites.items()):
+                return {}  # the terms would depend on a site that was summed out
+            for name, site in sites.items():
+                if site["type"] == "sample" and site["is_observed"]:
+                    distribution = site["fn"]
+                    while isinstance(distribution, ExpandedDistribution | Independent):
+                        distribution = distribution.base_dist
+                    if hasattr(distribution, "component_log_probs"):
+                        found[name] = distribution.component_log_probs(site["value"])
+            return found
+
+        return _batched(terms)
+
     def normalising_problem(self, values: Values) -> str | None:
         from numpyro.distributions import ImproperUniform, MaskedDistribution
 

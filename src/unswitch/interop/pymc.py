@@ -62,6 +62,28 @@ class PyMCModel:
         function = self._compile(self._on_values([graphs[name] for name in wanted]))
         return dict(zip(wanted, self._each_draw(function, values), strict=True))
 
+    def component_terms(self, values: Values) -> dict[str, Array]:
+        """For each observed Mixture, log(weight × density) as (m, observations..., K)."""
+        names, function = self._mixtures
+        return dict(zip(names, self._each_draw(function, values), strict=True)) if function else {}
+
+    @cached_property
+    def _mixtures(self) -> tuple[list[str], Callable[..., list[Array]] | None]:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        graphs = {}
+        for rv in self._model.observed_RVs:
+            if isinstance(rv.owner.op, pm.Mixture.rv_type):
+                (_, weights, *parts), data = rv.owner.inputs, self._model.rvs_to_values[rv]
+                if len(parts) == 1:  # one distribution, with the components on an axis
+                    logs = pm.logp(parts[0], pt.expand_dims(data, -parts[0].owner.op.ndim_supp - 1))
+                else:
+                    logs = pt.stack([pm.logp(part, data) for part in parts], axis=-1)
+                graphs[rv.name] = pt.log(weights) + logs
+        function = self._compile(self._on_values(list(graphs.values()))) if graphs else None
+        return list(graphs), function
+
     def normalising_problem(self, values: Values) -> str | None:
         import pymc as pm
 

@@ -138,13 +138,15 @@ class Observations:
     x: Array | None = None
     names: tuple[str, ...] = ()
     counts: Array | None = None  # how often each row occurs, if not once
+    rows: Array | None = None  # their names, if they have any but their positions
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, rows: Array | slice) -> Observations:
-        x, counts = (None if part is None else part[rows] for part in (self.x, self.counts))
-        return Observations(self.y[rows], x, self.names, counts)
+        parts = (self.x, self.counts, self.rows)
+        x, counts, names = (None if part is None else part[rows] for part in parts)
+        return Observations(self.y[rows], x, self.names, counts, names)
 
 
 def as_columns(
@@ -202,6 +204,18 @@ def _without_identifiers(table: Columns) -> list[str]:
                 "columns to model with columns= (--columns)."
             )
     return names
+
+
+def _row_names(table: Columns, used: Sequence[str]) -> Array | None:
+    """The table's own index, or else a column of identifiers that is not `used`."""
+    names = table.frame.index.to_flat_index()
+    if names.equals(pd.RangeIndex(len(names))):
+        spare = [c for c in table.frame if str(c) not in used and _IDENTIFIER.search(str(c))]
+        if not (unique := [c for c in spare if table.frame[c].is_unique]):
+            return None
+        names = pd.Index(table.frame[unique[0]])
+    values = names.to_numpy()
+    return values if values.dtype.kind in "iufM" else np.array([str(v) for v in values], object)
 
 
 def _frequencies(column: Columns, rows: int) -> Array:
@@ -263,4 +277,5 @@ def observe(
         family = FAMILIES[several if covariates is None else "regression"]()
     family = family.for_data(y, covariates)
     design = None if covariates is None else family.design(covariates)
-    return family, Observations(family.encode(y), design, y.names, counts)
+    rows = _row_names(table, [*y.names, *taken])
+    return family, Observations(family.encode(y), design, y.names, counts, rows)

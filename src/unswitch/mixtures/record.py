@@ -52,6 +52,9 @@ def to_tree(
     }
     if data.x is not None:
         groups["constant_data"] = xr.Dataset({"x": (("observation", "term"), data.x.copy())})
+    for name, group in groups.items():
+        if data.rows is not None and "observation" in group.dims:
+            groups[name] = group.assign_coords(observation=data.rows)
     return xr.DataTree.from_dict(groups)
 
 

@@ -14,6 +14,7 @@ from unswitch.plots.style import canvas, colour, legend, shortened, styled
 
 _MOST_BARS = 1000  # about one a pixel; more observations are averaged with their neighbours
 _MOST_NAMES = 60  # that fit along an axis
+_UNNAMED = "#e4e4e4"
 _MOST_CELLS = 600  # along a side of the similarity matrix
 
 
@@ -44,14 +45,18 @@ def _borders(labels: Array) -> Array:
 def membership_bars(
     probabilities: Array, components: Sequence[object], observations: Sequence[object] | None = None
 ) -> Figure:
-    """A stacked bar for each observation, sorted by likeliest component and then by certainty."""
+    """A stacked bar for each observation, sorted by likeliest component and then by certainty.
+
+    Components whose name is None are all in one pale grey.
+    """
     likeliest = probabilities.argmax(axis=1)
     order = np.lexsort((-probabilities.max(axis=1), likeliest))
     edges, heights = _binned(probabilities[order])
     figure, axes = canvas(1, 1, (7.5, 2.6))
     axis, tops = axes[0, 0], heights.cumsum(axis=1)
+    shades = [_UNNAMED if name is None else colour(k) for k, name in enumerate(components)]
     for k in reversed(range(heights.shape[1])):  # each covers the last, which leaves no seams
-        axis.stairs(tops[:, k], edges, fill=True, color=colour(k), linewidth=0)
+        axis.stairs(tops[:, k], edges, fill=True, color=shades[k], linewidth=0)
     few = len(order) <= _MOST_NAMES
     axis.vlines(edges if few else _borders(likeliest[order]), 0, 1, color="white", linewidth=0.7)
     axis.set(xlim=(0, len(order)), ylim=(0, 1), ylabel="probability of membership")
@@ -74,9 +79,11 @@ def state_probabilities(
     """A strip for each state, with its probability along a sequence such as time.
 
     `index` (n,) holds numbers or dates, or else names, which are placed in turn. The data `values`
-    (n,) are drawn above, each in the colour of its likeliest state.
+    (n,) are drawn above, each in the colour of its likeliest state. A state whose name is None
+    has no strip.
     """
-    n, k = probabilities.shape
+    named = [state for state, name in enumerate(states) if name is not None]
+    n, k = len(probabilities), len(named)
     at = np.asarray(index)
     at = at if at.shape == (n,) and at.dtype.kind in "iufM" else np.arange(n)
     order = np.argsort(at, kind="stable")
@@ -90,11 +97,11 @@ def state_probabilities(
     ends = ends.astype("datetime64[us]") if ends.dtype.kind == "M" else ends
     steps = ends[edges] + (ends[edges + 1] - ends[edges]) / 2
     axis = axes[-1, 0]
-    for state in range(k):
-        floor, tops = k - 1 - state, 0.85 * np.append(heights[:, state], 0)
+    for row, state in enumerate(named):
+        floor, tops = k - 1 - row, 0.85 * np.append(heights[:, state], 0)
         axis.axhspan(floor, floor + 0.85, color="#f0f0f0", linewidth=0, zorder=0)
         axis.fill_between(steps, floor, floor + tops, step="post", color=colour(state), linewidth=0)
-    axis.set_yticks(np.arange(k)[::-1] + 0.425, [shortened(state) for state in states])
+    axis.set_yticks(np.arange(k)[::-1] + 0.425, [shortened(states[state]) for state in named])
     axis.set(ylim=(0, k - 0.15), ylabel="state", xlabel=index_name + _averaged(edges))
     axis.set_title("probability of each state: a full strip is 1", loc="left")
     axis.margins(x=0)
@@ -121,11 +128,16 @@ def shown_observations(labels: Array, certainty: Array) -> Array:
 
 @styled
 def similarity_matrix(
-    similarity: Array, shown: Array, labels: Array, observations: Sequence[object] | None = None
+    similarity: Array,
+    shown: Array,
+    labels: Array,
+    observations: Sequence[object] | None = None,
+    names: Sequence[object] | None = None,
 ) -> Figure:
     """The probability that two observations share a cluster, beside their `labels` (n,).
 
-    `similarity` (m, m) is among the observations `shown` (m,), from `shown_observations`.
+    `similarity` (m, m) is among the observations `shown` (m,), from `shown_observations`. The
+    clusters have `names`, or else numbers.
     """
     m, n, clusters = len(shown), len(labels), labels[shown]
     figure, axes = canvas(1, 1, (5.8, 5.2))
@@ -137,7 +149,8 @@ def similarity_matrix(
     axis.imshow(strip[:, None], extent=(-1.3 * width, -0.3 * width, m, 0), interpolation="nearest")
     axis.imshow(strip[None], extent=(0, m, -0.3 * width, -1.3 * width), interpolation="nearest")
     wide = np.diff(edges) >= m / _MOST_NAMES
-    axis.set_yticks(((edges[1:] + edges[:-1]) / 2)[wide], clusters[edges[:-1]][wide])
+    ticks = [shortened(k if names is None else names[k]) for k in clusters[edges[:-1]][wide]]
+    axis.set_yticks(((edges[1:] + edges[:-1]) / 2)[wide], ticks)
     axis.set(xlim=(-1.3 * width, m), ylim=(m, -1.3 * width), ylabel="cluster")
     axis.set_xlabel(f"{n:,} observations, by cluster" + f" ({m} shown, at even steps)" * (m < n))
     _name_observations(axis, observations, shown)

@@ -33,7 +33,8 @@ def density_band(
     """The posterior mean of the mixture's density, with a pointwise band, over the `data` (n,).
 
     `densities` (S, K, G) holds each draw's weight × density of each component on `grid` (G,). With
-    `counts`, the grid holds whole numbers, and the densities are their probabilities.
+    `counts`, the grid holds whole numbers, and the densities are their probabilities. A component
+    whose name is None counts in the total alone.
     """
     figure, axes = canvas(1, 1, (6, 3.4))
     axis, total = axes[0, 0], densities.sum(axis=1)
@@ -59,7 +60,8 @@ def density_band(
     band = {"step": "mid" if counts else None, "alpha": 0.35, "linewidth": 0}
     axis.fill_between(grid, low, high, color="#5b7c99", label=f"{probability:.0%} band", **band)
     for k, part in enumerate(densities.mean(axis=0)):
-        axis.plot(grid, part, color=colour(k), linewidth=1.2, zorder=3, **line)
+        if components[k] is not None:
+            axis.plot(grid, part, color=colour(k), linewidth=1.2, zorder=3, **line)
     axis.plot(grid, total.mean(axis=0), color="black", linewidth=2, label="mean", **line)
     axis.set(xlabel=name, ylabel="probability" if counts else "density", ylim=(0, None))
     axis.margins(x=0)

@@ -1,4 +1,7 @@
-"""Draws before and after relabelling. A panel is a pair of arrays (chain, draw, K)."""
+"""Draws before and after relabelling. A panel is a pair of arrays (chain, draw, K).
+
+A draw that is NaN is not drawn, and a component whose name is None is not in the legend.
+"""
 
 from __future__ import annotations
 
@@ -9,21 +12,19 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from unswitch.core.errors import Array
-from unswitch.plots.style import GREY, canvas, colour, legend, limits, styled
+from unswitch.plots.style import GREY, canvas, colour, legend, limits, shortened, styled
 
 Panels = Mapping[str, tuple[Array, Array]]
 _STAGES = ("before", "after")
 
 
 @styled
-def traces(panels: Panels, components: Sequence[str]) -> Figure:
+def traces(panels: Panels, components: Sequence[str | None]) -> Figure:
     """Each variable's chains end to end, with the density of each component beside them."""
     figure, axes = canvas(len(panels), 4, (2.3, 1.7), sharey="row", width_ratios=[4, 1, 4, 1])
     for row, (name, pair) in zip(axes, panels.items(), strict=True):
         edges = np.linspace(*limits(pair[0]), 90)
-        row[0].set(
-            ylabel=name if len(name) < 22 else f"{name[:10]}…{name[-10:]}", ylim=edges[[0, -1]]
-        )
+        row[0].set(ylabel=shortened(name), ylim=edges[[0, -1]])
         for (trace, side), values in zip(row.reshape(2, 2), pair, strict=True):
             chains, draws, k = values.shape
             flat, step = values.reshape(-1, k), max(chains * draws // 2000, 1)
@@ -53,7 +54,7 @@ def traces(panels: Panels, components: Sequence[str]) -> Figure:
 
 
 @styled
-def points(panels: Panels, components: Sequence[str]) -> Figure:
+def points(panels: Panels, components: Sequence[str | None]) -> Figure:
     """The point process: every component of every draw, in its first two coordinates."""
     figure, axes = canvas(1, 2, (4, 3.4), sharex=True, sharey=True)
     (across, xs), *rest = panels.items()

@@ -96,18 +96,19 @@ def canvas(
 
 
 def legend(figure: Figure, names: Sequence[Any], title: str = "component") -> None:
-    """Name the colours, unless there are so many that they repeat."""
-    if 1 < len(names) <= len(_COLOURS):
-        handles = [Line2D([], [], color=colour(k), linewidth=3) for k in range(len(names))]
-        labels = [str(name).lstrip("_") for name in names]
+    """Name the colours, unless there are so many that they repeat. None is left out."""
+    shown = [k for k, name in enumerate(names) if name is not None]
+    if len(names) > 1 and shown and shown[-1] < len(_COLOURS):
+        handles = [Line2D([], [], color=colour(k), linewidth=3) for k in shown]
+        labels = [str(names[k]).lstrip("_") for k in shown]
         inches = 0.5 + 0.08 * max(map(len, labels))  # that an entry takes
-        rows = -(-len(names) // max(int(figure.get_figwidth() / inches), 1))
+        rows = -(-len(shown) // max(int(figure.get_figwidth() / inches), 1))
         figure.legend(
             handles,
             labels,
             title=title,
             loc="outside lower center",
-            ncols=-(-len(names) // rows),
+            ncols=-(-len(shown) // rows),
             handlelength=1.2,
             columnspacing=1.2,
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +16,7 @@ from unswitch.rules.gaussian import Gaussian
 from unswitch.rules.loop import spread_rows
 from unswitch.symmetries.actions import Labels, as_real
 
-_DENSITIES = ("the log density", "lp", "lp__", "deviance")
+DENSITIES = ("the log density", "lp", "lp__", "deviance")
 CONFUSION = 0.03  # the mean probability of a swap above which two components are named
 
 
@@ -33,7 +33,7 @@ class Diagnosis:
 
     @property
     def differs_in_density(self) -> bool:
-        return not set(self.variables).isdisjoint(_DENSITIES)
+        return not set(self.variables).isdisjoint(DENSITIES)
 
 
 def judged(found: Found) -> list[str]:
@@ -48,16 +48,39 @@ def judged(found: Found) -> list[str]:
     return [key for key in found.source.parameters if key not in labels]
 
 
+def real_series(found: Found, key: str, values: Array) -> Array:
+    """A variable's draws as real numbers (S, M). Angles are unwrapped about their circular mean."""
+    circle = found.source.circles.get(key)
+    return as_real((circle.about_mean(values) if circle else values).reshape(len(values), -1))
+
+
+def finite_density(draws: Draws) -> Array | None:
+    """The log density (chain, draw), if it was kept and can be compared."""
+    density = draws.log_density()
+    return draws.by_chain(density) if density is not None and np.isfinite(density).all() else None
+
+
+def disputed(
+    draws: Draws, found: Found, changed: Mapping[str, Array], keys: Iterable[str]
+) -> dict[str, Array]:
+    """The relabelled numbers (S, M) of some of a diagnosis's variables, where they are finite."""
+    series = {}
+    for key in keys:
+        own = changed.get(key, draws.variables[key].values) if key in draws.variables else None
+        own = real_series(found, key, np.asarray(draws.log_density() if own is None else own))
+        finite = np.isfinite(own).all(axis=0)
+        series[key] = own if finite.all() else own[:, finite]
+    return series
+
+
 def diagnose(draws: Draws, found: Found, changed: Mapping[str, Array]) -> Diagnosis:
     """Judge the relabelled posterior and its log density."""
     series = {key: changed.get(key, draws.variables[key].values) for key in judged(found)}
-    for key in series.keys() & found.source.circles.keys():
-        series[key] = found.source.circles[key].about_mean(series[key])
     density = draws.log_density()
-    if density is not None and np.isfinite(density).all() and series.keys().isdisjoint(_DENSITIES):
+    if density is not None and np.isfinite(density).all() and series.keys().isdisjoint(DENSITIES):
         series["the log density"] = density
     moments = {
-        key: half_chain_moments(as_real(values.reshape(len(values), -1)), draws.chains)
+        key: half_chain_moments(real_series(found, key, values), draws.chains)
         for key, values in series.items()
     }
     finite = {key: np.isfinite(m).all(axis=(0, 1, 2)) for key, m in moments.items()}
@@ -83,7 +106,7 @@ def diagnose(draws: Draws, found: Found, changed: Mapping[str, Array]) -> Diagno
         return stray_chains(worst[..., np.argsort(-rhat(worst))[:200]], draws.draws, tests, means)
 
     moved = {name for symmetry in found.symmetries for name in symmetry.variables}
-    core = [key for key in variables if key in moved or key in _DENSITIES]
+    core = [key for key in variables if key in moved or key in DENSITIES]
     chains = strays(variables)
     return Diagnosis(
         {key: float(np.sqrt(r.max() ** 2 - 1 / (draws.draws // 2))) for key, r in rhats.items()},

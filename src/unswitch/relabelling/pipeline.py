@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from unswitch.core import threads
-from unswitch.core.errors import Array, InputError
+from unswitch.core.errors import AmbiguousError, Array, InputError, LimitError
 from unswitch.discovery.find import Found, find_symmetries
 from unswitch.discovery.proof_derived import recompute
 from unswitch.draws.containers import Draws
@@ -23,9 +25,11 @@ from unswitch.interop.sources import as_draws
 from unswitch.relabelling import methods
 from unswitch.relabelling.aligning import Match, main_place, match_all
 from unswitch.relabelling.checking import still_switching
-from unswitch.relabelling.diagnosis import confusable_pairs, diagnose
+from unswitch.relabelling.diagnosis import confusable_pairs, diagnose, disputed, finite_density
+from unswitch.relabelling.modes import find_modes
 from unswitch.relabelling.ordering import occupancy
 from unswitch.relabelling.result import Relabelled
+from unswitch.relabelling.subsets import same_options, same_symmetries, some_chains
 from unswitch.symmetries.groups import Permutation, Symmetry, apply_all, as_symmetries, from_record
 from unswitch.symmetries.statement import Axes, Names
 
@@ -137,8 +141,27 @@ def _confusable(match: Match) -> list[tuple[int, int]]:
     return pairs if not components.has_labels or np.quantile(match.margins, 0.1) < 7 else []
 
 
-def finish(prepared: Prepared, method: str, matches: Sequence[Match]) -> Relabelled:
-    """Apply the matches, and judge the result."""
+def _alone(prepared: Prepared, method: str, chains: Sequence[int], note: str) -> Relabelled:
+    """The result for some chains, under the symmetries that all of them showed."""
+    draws = some_chains(prepared.draws, chains, note)
+    found = same_symmetries(prepared.found, draws)
+    if found.basis == "inferred" and not found.symmetries:  # another mode may have hidden them
+        with contextlib.suppress(AmbiguousError, LimitError):
+            found = find_symmetries(
+                draws.variables,
+                draws.chains,
+                find_labels=found.source.labels,
+                observed=found.source.observed,
+            )
+    options = same_options(prepared.options, prepared.draws, chains)
+    part = replace(prepared, draws=draws, found=found, options=options)
+    return finish(part, method, match_all(draws, found, method, options), one_mode=True)
+
+
+def finish(
+    prepared: Prepared, method: str, matches: Sequence[Match], *, one_mode: bool = False
+) -> Relabelled:
+    """Apply the matches, and judge the result. With `one_mode`, the chains are not grouped."""
     draws, found = prepared.draws, prepared.found
     pairs = [_confusable(match) for match in matches]
     clear = [
@@ -153,6 +176,10 @@ def finish(prepared: Prepared, method: str, matches: Sequence[Match]) -> Relabel
     diagnosis = diagnose(draws, found, changed)
     chains = [chain for chain in range(draws.chains) if chain not in diagnosis.other_modes]
     switching = still_switching(found, changed, [m.elements for m in matches], clear, chains)
+    modes = [list(range(draws.chains))]
+    if not one_mode and (keys := [key for key in diagnosis.variables if key not in switching]):
+        series = disputed(draws, found, changed, keys)
+        modes = find_modes(series, finite_density(draws), draws.chains)
     return Relabelled(
         source=draws,
         found=found,
@@ -161,7 +188,10 @@ def finish(prepared: Prepared, method: str, matches: Sequence[Match]) -> Relabel
         method=method,
         diagnosis=diagnosis,
         still_switching=[key for key in switching if key not in derived],
-        confusable=pairs[main_place(found.symmetries)] if pairs else [],
+        pooled_confusable=pairs[main_place(found.symmetries)] if pairs else [],
+        modes=modes,
+        user_model=prepared.model,
+        alone=partial(_alone, prepared, method),
     )
 
 

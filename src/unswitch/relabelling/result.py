@@ -2,25 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import contextlib
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from unswitch.core.errors import Array, InputError, fraction, listing, unknown
+from unswitch.core.errors import (
+    Array,
+    InputError,
+    UnswitchWarning,
+    fraction,
+    listing,
+    unknown,
+    whole_number,
+)
 from unswitch.core.files import PathLike, check_output
 from unswitch.core.result import Result
 from unswitch.discovery.find import Basis, Found
 from unswitch.draws.columns import entry_names
 from unswitch.draws.containers import Draws
 from unswitch.draws.stamp import read_stamp
-from unswitch.relabelling import verdict
+from unswitch.interop.density import Model
+from unswitch.relabelling import differences, verdict
 from unswitch.relabelling.aligning import Match, main_place
-from unswitch.relabelling.diagnosis import Diagnosis, judged
-from unswitch.relabelling.figures import panels
+from unswitch.relabelling.answers import Answers
+from unswitch.relabelling.diagnosis import DENSITIES, Diagnosis, disputed, finite_density
+from unswitch.relabelling.memberships import NothingToGoOnError
+from unswitch.relabelling.occupancy import count_probabilities, occupied_slots
 from unswitch.relabelling.summary import summarise
 from unswitch.symmetries.actions import Action, Along, Labels
 from unswitch.symmetries.elements import Elements
@@ -31,11 +44,17 @@ if TYPE_CHECKING:
 
     from unswitch.mixtures.posterior import Posterior
 
-_PANELS = 4
+_MODES_SHOWN = 6  # in words, printed tables and figures
+_OF_OBSERVATIONS = {
+    "memberships": "Each observation's memberships",
+    "states": "The states along the observations",
+    "similarity": "Which observations share a component",
+    "density": "The fitted density",
+}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Relabelled(Result):
+class Relabelled(Answers, Result):
     """Relabelled draws and a verdict.
 
     Attributes
@@ -54,7 +73,9 @@ class Relabelled(Result):
     still_switching
         The variables that switch even now.
     confusable
-        The pairs of components, counted from 0, that cannot be told apart.
+        The pairs of components, counted from 0, that cannot be told apart, in the best mode.
+    modes
+        Lists of the positions of chains that agree, the best first. See `mode` and `mode_table`.
     """
 
     source: Draws
@@ -64,7 +85,11 @@ class Relabelled(Result):
     method: str
     diagnosis: Diagnosis
     still_switching: list[str]
-    confusable: list[tuple[int, int]]
+    pooled_confusable: list[tuple[int, int]]
+    modes: list[list[int]]
+    user_model: Model | None
+    alone: Callable[[Sequence[int], str], Relabelled]  # the result for some chains, with a note
+    _by_mode: dict[int, Relabelled] = field(default_factory=dict, init=False)
 
     @cached_property
     def draws(self) -> Any:
@@ -143,30 +168,143 @@ class Relabelled(Result):
     def _component_names(self) -> list[str]:
         return self._main.inputs.components.names() if self._main else []
 
+    @property
+    def confusable(self) -> list[tuple[int, int]]:
+        return self.mode(0).pooled_confusable
+
+    def mode(self, index: int) -> Relabelled:
+        """The result for the chains of one of the `modes`, relabelled on their own.
+
+        Parameters
+        ----------
+        index
+            The mode's position in `modes`. The best is 0.
+
+        Examples
+        --------
+        >>> import numpy as np, unswitch as us
+        >>> mu = np.random.default_rng(0).normal([0, 10, 20], 0.2, (4, 200, 3))
+        >>> mu[1], mu[2] = mu[1, :, ::-1], mu[2] - [1, 9, 5]  # one is switched, and one stuck
+        >>> result = us.relabel({"mu": mu}, {"mu": 0})
+        >>> result.verdict, result.modes, result.mode(0).verdict
+        ('unresolved', [[0, 1, 3], [2]], 'resolved')
+        """
+        count = len(self.modes)
+        if (index := whole_number("mode", index, -count)) >= count:
+            raise InputError(f"There is no mode {index}. They count from 0 to {count - 1}.")
+        if count == 1:
+            return self
+        if (index := index % count) not in self._by_mode:
+            chains, names = self.modes[index], self.source.chain_names
+            others = listing(name for chain, name in enumerate(names) if chain not in chains)
+            note = f"This is mode {index} alone, of {count} modes. It leaves out {others}."
+            self._by_mode[index] = self.alone(chains, note)
+        return self._by_mode[index]
+
+    @property
+    def _shown_modes(self) -> list[Relabelled]:
+        return [self.mode(index) for index in range(min(len(self.modes), _MODES_SHOWN))]
+
+    def mode_table(self) -> pd.DataFrame:
+        """Each mode's chains, and their mean log density if the sampler kept it."""
+        density = finite_density(self.source)
+        means = [np.nan if density is None else density[chains].mean() for chains in self.modes]
+        names = [listing((self.source.chain_names[c] for c in own), len(own)) for own in self.modes]
+        return pd.DataFrame({"chains": names, "log_density": means}).rename_axis("mode")
+
+    def _mixture(self) -> tuple[Match, Sequence[Match]]:
+        best = self.mode(0)
+        if best._main is None or not best._actions:
+            raise NothingToGoOnError(
+                "No components are known in these draws. State them with components= or labels=."
+            )
+        if best is not self:
+            warnings.warn(
+                f"The chains are in {len(self.modes)} modes, and this is for the best alone. "
+                "Choose one with mode(0) (--mode 0).",
+                UnswitchWarning,
+                stacklevel=3,
+            )
+        return best._main, best.matches
+
+    @property
+    def _at_fault(self) -> list[int]:
+        return verdict.at_fault(self.diagnosis, self.modes, finite_density(self.source))
+
+    def _differences(self) -> list[str]:
+        """How each mode that is shown differs from the best."""
+        keys = [k for k in self.diagnosis.variables if k not in (*DENSITIES, *self.still_switching)]
+        series = disputed(self.source, self.found, self.changed, keys)
+        series = {key: self.source.by_chain(values) for key, values in series.items()}
+        best, *others = self._shown_modes
+        return [
+            (differences.regrouping(best._main, other._main) if best._main and other._main else "")
+            or differences.largest_gap(series, self.modes[0], chains)
+            for other, chains in zip(others, self.modes[1:], strict=False)
+        ]
+
     def statements(self) -> list[str]:
+        names, best = self.source.chain_names, self.mode(0)
         lines = verdict.opening(
             self.found,
-            self.diagnosis,
+            replace(self.diagnosis, chains=self._at_fault),
             self.still_switching,
-            self.source.chain_names,
+            names,
             changed=bool(self.changed),
             method=self.method,
         )
-        lines += verdict.confusion(self.confusable, self._component_names)
+        remarks = verdict.confusion(best.confusable, best._component_names)
+        if best._main is not None:
+            remarks += verdict.emptiness(occupied_slots(best._main), best._component_names)
+        notes = self.notes
+        if best is not self:
+            pooled = [note for match in self.matches for note in match.notes]
+            notes = [note for note in notes if note not in pooled]
+            remarks += [note for match in best.matches for note in match.notes]
+            ranked = finite_density(self.source) is not None
+            lines += verdict.mode_lines(self.modes, names, self._differences(), ranked)
+            if best.verdict == "unresolved":
+                remarks.insert(0, "Its own draws are unresolved too, so run longer.")
+            remarks = [f"In mode 0: {remark}" for remark in remarks]
+        lines += remarks
         if self.model is not None:
             from unswitch.mixtures.family import prior_statement
 
             lines.append(prior_statement(self.model.prior.describe()))
         if skipped := self.diagnosis.skipped:
             lines.append(f"Not judged, for NaN or infinite draws: {listing(skipped)}.")
-        return lines + self.notes
+        return lines + notes
 
-    def summary(self, probability: float = 0.95, rows: int | None = None) -> pd.DataFrame:
+    def summary(
+        self,
+        probability: float = 0.95,
+        rows: int | None = None,
+        *,
+        variables: str | Sequence[str] | None = None,
+    ) -> pd.DataFrame:
         """Estimates, equal-tailed intervals, ESS, and rank R-hat before and after relabelling.
 
-        `rows` stops after that many numbers.
+        Parameters
+        ----------
+        probability
+            That of the intervals.
+        rows
+            Stop after this many numbers, in each mode.
+        variables
+            Those to summarise. By default all but labels, with long ones such as `log_lik` last.
+
+        Returns
+        -------
+        DataFrame
+            A row for each number; with several `modes`, for each mode and number. A component that
+            is sometimes empty is summarised over the other draws, whose share is in `occupied`.
         """
-        return summarise(self.found, self.changed, fraction("probability", probability), rows)
+        if len(self.modes) > 1:
+            modes = map(self.mode, range(len(self.modes)))
+            parts = [mode.summary(probability, rows, variables=variables) for mode in modes]
+            return pd.concat(dict(enumerate(parts)), names=["mode"])
+        probability = fraction("probability", probability)
+        return summarise(self.found, self.matches, self.changed, probability, rows, variables)
 
     def variance_split(self) -> pd.DataFrame:
         """For method="latent": the posterior variance's two terms, and the plain optimism."""
@@ -180,7 +318,18 @@ class Relabelled(Result):
         return table.assign(optimism=1 - table["plain"] / table["latent"])
 
     def tables(self, rows: int | None = None) -> dict[str, pd.DataFrame]:
+        if len(self.modes) > 1:
+            tables = {"Modes": self.mode_table()}
+            if rows is None:
+                return tables | {"Summary": self.summary()}
+            return tables | {
+                f"{title} of mode {index}": table
+                for index, mode in enumerate(self._shown_modes)
+                for title, table in mode.tables(rows).items()
+            }
         tables = {"Summary": self.summary(rows=None if rows is None else rows + 1)}
+        if self._main and (occupied := occupied_slots(self._main)) is not None:
+            tables["Occupied components"] = count_probabilities(occupied).to_frame()
         if "variance" in self.details:
             tables["Posterior variance"] = self.variance_split()
         if "estimate" in self.details:
@@ -204,7 +353,8 @@ class Relabelled(Result):
             "k": self.k,
             "components": self.components,
             "labels": self.labels,
-            "disagreeing_chains": [self.source.chain_names[c] for c in self.diagnosis.chains],
+            "disagreeing_chains": [self.source.chain_names[c] for c in self._at_fault],
+            "mode_chains": self.modes,
             "disagreeing_variables": list(
                 dict.fromkeys(self.diagnosis.variables + self.still_switching)
             ),
@@ -229,24 +379,48 @@ class Relabelled(Result):
 
     def figures(self) -> dict[str, Figure]:
         titles = {"traces": "Traces and densities"}
+        if len(self.modes) > 1:
+            titles["modes"] = "The modes side by side"
         if self.changed:
             titles["points"] = "All components of all draws"
         if self.changed and self._actions:
             titles["permutations"] = "What each label stood for"
-        return {title: self.plot(kind) for kind, title in titles.items()}
+        figures = {title: self.plot(kind) for kind, title in titles.items()}
+        from unswitch.relabelling.figures import is_sequence
 
-    def plot(self, kind: str = "traces", variables: Sequence[str] | None = None) -> Figure:
-        """Draw "traces" with densities, the "points" of all components, or the "permutations"."""
+        best = self.mode(0)
+        for kind, title in _OF_OBSERVATIONS.items():
+            if best._main and (kind != "states" or is_sequence(best._main)):
+                with contextlib.suppress(InputError):  # these draws do not hold what it shows
+                    figures[title + ", in mode 0" * (best is not self)] = best.plot(kind)
+        return figures
+
+    def plot(self, kind: str = "traces", variables: str | Sequence[str] | None = None) -> Figure:
+        """Draw a figure. Mostly empty components are kept out of it.
+
+        Parameters
+        ----------
+        kind
+            Before and after: "traces", the "points" of all components, or the "permutations". Of
+            the observations: "memberships" as bars, "states" along their index, their
+            "similarity", or the fitted "density" with a band. Or the "modes" side by side.
+        variables
+            What "traces", "points" or "modes" show.
+        """
         from unswitch.plots import relabelled
+        from unswitch.relabelling import figures
 
-        if kind not in (kinds := ("traces", "points", "permutations")):
+        if kind not in (kinds := ("traces", "points", "modes", "permutations", *_OF_OBSERVATIONS)):
             raise unknown("kind of plot", kind, kinds)
-        names = self._component_names
+        variables = [variables] if isinstance(variables, str) else variables
+        if kind in ("traces", "points"):
+            return figures.before_and_after(kind, self.found, self.changed, self._main, variables)
+        if kind == "modes":
+            shown = [(mode.found, mode.changed, mode._main) for mode in self._shown_modes]
+            return figures.modes(shown, self.modes, finite_density(self.source), variables)
+        if variables is not None:
+            raise InputError(f"variables does not apply to the plot of {kind}. Leave it out.")
         if kind == "permutations":
+            names = self._component_names
             return relabelled.permutations(self.permutations, self.source.chain_names, names)
-        components = self._main.inputs.components if self._main else None
-        own = [str(action.site) for action in components.steering] if components else []
-        shown = variables or (own or judged(self.found) or list(self.labels))[:_PANELS]
-        columns = 1 + (len(own) < 3 or kind == "points")
-        drawn = panels(self.source, self.changed, components, shown, columns)
-        return (relabelled.traces if kind == "traces" else relabelled.points)(drawn, names)
+        return figures.of_observations(kind, *self._mixture(), self.user_model)

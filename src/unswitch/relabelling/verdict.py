@@ -6,10 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from unswitch.core.errors import listing
+from unswitch.core.errors import Array, listing
 from unswitch.discovery.find import Found
 from unswitch.draws.convergence import SHORT
 from unswitch.relabelling.diagnosis import Diagnosis
+from unswitch.relabelling.modes import far_below
+from unswitch.relabelling.occupancy import MOSTLY
 from unswitch.symmetries.groups import Permutation, Symmetry
 
 _BASES = {
@@ -35,6 +37,50 @@ def _agreement(diagnosis: Diagnosis, subject: str, changed: bool) -> list[str]:
             f"R-hat is above {SHORT} in places, so longer chains would give more precise estimates."
         )
     return lines
+
+
+def at_fault(
+    diagnosis: Diagnosis, modes: Sequence[Sequence[int]], density: Array | None
+) -> list[int]:
+    """The chains outside the largest mode. If no two share one, those far below, or else all."""
+    if len(modes) == 1:
+        return diagnosis.chains
+    largest = max(modes, key=len)
+    chains = sorted(chain for mode in modes for chain in mode)
+    if len(largest) > 1:
+        return [chain for chain in chains if chain not in largest]
+    return ([] if density is None else far_below(density)) or chains
+
+
+def mode_lines(
+    modes: Sequence[Sequence[int]], names: Sequence[str], differences: Sequence[str], ranked: bool
+) -> list[str]:
+    """Who is in each mode, and how those after the first differ from it."""
+    order = "by log density" if ranked else "by size, since no log density was kept"
+    lines = [
+        f"The chains are in {len(modes)} modes, which are summarised apart and ordered {order}. "
+        f"Mode 0 is {listing(names[chain] for chain in modes[0])}; mode(0), or --mode 0, gives it "
+        "alone. How many chains found a mode says nothing of its probability."
+    ]
+    for place, difference in enumerate(differences, 1):
+        who = listing(names[chain] for chain in modes[place])
+        lines.append(f"Mode {place}, {who}, {difference or 'differs in its log density alone'}.")
+    return lines
+
+
+def emptiness(occupied: Array | None, names: Sequence[str]) -> list[str]:
+    """The remark on components that are empty in some draws (S, K), if there are any."""
+    if occupied is None:
+        return []
+    empty = [
+        name for name, share in zip(names, occupied.mean(axis=0), strict=True) if share < MOSTLY
+    ]
+    counts = np.bincount(occupied.sum(axis=1)) / len(occupied)
+    text = (
+        f"Of the {len(names)} components, {counts.argmax()} are occupied in {counts.max():.0%} of "
+        "the draws. Each is summarised over the draws in which it is occupied."
+    )
+    return [text + f" Mostly empty, and not to be interpreted: {listing(empty, 12)}." * bool(empty)]
 
 
 def _disagreement(

@@ -1,0 +1,222 @@
+"""Each observation's probability of belonging to each relabelled component."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from unswitch.core import threads
+from unswitch.core.errors import AmbiguousError, Array, InputError, listing
+from unswitch.interop.density import Model
+from unswitch.permutations.algebra import permute
+from unswitch.relabelling.aligning import Match
+from unswitch.relabelling.inputs import Inputs
+from unswitch.relabelling.model_probabilities import model_probabilities
+from unswitch.rules.classification import Probabilities, add_relabelled
+from unswitch.symmetries.actions import Action, Along, Labels
+from unswitch.symmetries.codes import sums_to_one
+
+if TYPE_CHECKING:
+    from unswitch.mixtures.model import Table
+
+_BLOCK = 2**20  # numbers that are held at once
+GIVE_FAMILY = (
+    "give relabel a built-in family with the data, as in family='normal', data=y, "
+    "parameters={'weight': 'w', 'mean': 'mu', 'sd': 'sigma'}"
+)
+_GIVE_MODEL = f"{GIVE_FAMILY}; or as model= a PyMC or NumPyro model that observes one Mixture"
+_SAVE = (
+    "save each observation's label (allocations=True in sample, a monitor in JAGS, "
+    "categorical_rng in Stan) or its probabilities for the components in every draw"
+)
+
+
+class NothingToGoOnError(InputError):
+    """The draws come with no labels, probabilities or model."""
+
+
+class _Saved(NamedTuple):
+    """A variable of labels or probabilities, and the match that it follows."""
+
+    match: Match
+    action: Action
+    values: Array
+    logs: bool = False
+
+    @property
+    def n(self) -> int:
+        return int(self.action.view(self.values[:1], self.match.symmetry.k).shape[2])
+
+
+def _saved(match: Match) -> Iterator[_Saved]:
+    variables = match.inputs.draws.variables
+    for action in match.symmetry.actions:
+        if (name := action.site.variable) is None:
+            continue
+        values = variables[name].values
+        if isinstance(action, Labels):
+            yield _Saved(match, action, values)
+        elif isinstance(action, Along) and len(action.axes) == 1 and values.ndim > 2:
+            few = values[:: max(len(values) // 16, 1)]
+            few = few.astype(float) if few.dtype.kind in "biu" else few
+            if sums_to_one(few, action.axes[0]):
+                yield _Saved(match, action, values)
+            elif (
+                few.dtype.kind == "f"
+                and few.max() <= 0
+                and sums_to_one(np.exp(few), action.axes[0])
+            ):
+                yield _Saved(match, action, values, logs=True)
+
+
+def _mean_of_saved(saved: _Saved, matches: Sequence[Match]) -> Array:
+    """(n, K). Every symmetry that moves the variable is undone, a few draws at a time."""
+    name, k = saved.action.site.variables[0], saved.match.symmetry.k
+    rows = saved.match.inputs.draws.variables[name].rows
+    moves = [(a, m) for m in matches for a in m.symmetry.actions if a.site == saved.action.site]
+    total = np.zeros((k, saved.n))
+    for span in threads.spans(len(saved.values), _BLOCK // total.size):
+        block = saved.values[span]
+        for action, match in moves:
+            block = action.move(block, match.elements[span if rows is None else rows[span]])
+        view = saved.action.view(block, k)
+        total += (np.exp(view) if saved.logs else view).sum(axis=0, dtype=np.float64)
+    if not np.isfinite(total).all():
+        raise InputError(f"{name!r} has NaN or infinite draws, so it gives no probabilities.")
+    return total.T / len(saved.values)
+
+
+def _own_names(saved: _Saved) -> Array:
+    variable = saved.match.inputs.draws.variables[saved.action.site.variables[0]]
+    axes = getattr(saved.action, "axes", ())
+    coords = [own for axis, own in enumerate(variable.coords) if axis not in axes]
+    if len(coords) == 1:
+        return coords[0]
+    return np.array([",".join(map(str, index)) for index in itertools.product(*coords)])
+
+
+def _only_count(names: Array) -> bool:
+    return names.dtype.kind in "iu" and names[0] in (0, 1) and bool((np.diff(names) == 1).all())
+
+
+def row_names(inputs: Inputs, n: int, own: Array | None = None) -> Array:
+    """The names of n observations: a variable's `own`, unless they only count and the data's
+    say more."""
+    known = [own]
+    if inputs.known_model is not None:
+        known.append(inputs.known_model.observations.rows)
+    if isinstance(data := inputs.options.get("data"), pd.DataFrame | pd.Series):
+        known.append(data.index.to_flat_index().to_numpy())
+    observed = inputs.draws.groups.get("observed_data", xr.Dataset())
+    dims = {v.dims[0] for v in observed.data_vars.values() if v.ndim and len(v) == n}
+    if len(dims) == 1:
+        known.append(observed[dims.pop()].to_numpy())
+    fitting = [names for names in known if names is not None and len(names) == n]
+    return next((names for names in fitting if not _only_count(names)), [*fitting, np.arange(n)][0])
+
+
+def component_names(match: Match) -> list[int] | list[str]:
+    """As the draws and the summary have them."""
+    names = match.inputs.components.names()
+    numbered = all(name.isdecimal() and str(int(name)) == name for name in names)
+    return [int(name) for name in names] if numbered else names
+
+
+def labelled(match: Match, values: Array, observations: Array, source: str) -> xr.DataArray:
+    """Probabilities (n, K) under the names of the observations and of the components."""
+    coords = {"observation": observations, "component": component_names(match)}
+    return xr.DataArray(values, coords, tuple(coords), "probability", {"source": source})
+
+
+def from_model(match: Match, model: Model | None) -> Probabilities | None:
+    """Each draw's probabilities, as the caller gave them or as a model computes them."""
+    inputs = match.inputs
+    if inputs.options.get("probabilities") is not None or inputs.known_model is not None:
+        return inputs.p
+    return None if model is None else model_probabilities(inputs, model)
+
+
+def _default(saved: Sequence[_Saved]) -> _Saved:
+    """The variable that covers the most observations. Labels leave no doubt of what they are."""
+    if not saved:
+        raise NothingToGoOnError(
+            f"These draws hold no labels or probabilities, and come with no model. Either {_SAVE}; "
+            f"or {_GIVE_MODEL}."
+        )
+    most = max(own.n for own in saved)
+    longest = [own for own in saved if own.n == most]
+    longest = [own for own in longest if isinstance(own.action, Labels)] or longest
+    if len(names := [str(own.action.site) for own in longest if not own.logs]) > 1:
+        raise AmbiguousError(
+            f"The memberships may be in {listing(names)}. Name one, as in source={names[0]!r} "
+            "(--assignments-from)."
+        )
+    return min(longest, key=lambda own: own.logs)
+
+
+def memberships(
+    main: Match, matches: Sequence[Match], model: Model | None, source: str | None
+) -> xr.DataArray:
+    """(observation, component), from "model", "labels", a variable, or the best there is."""
+    everything = {str(own.action.site): own for match in matches for own in _saved(match)}
+    given = main.inputs.options.get("probabilities")
+    source = given if source is None and isinstance(given, str) and given in everything else source
+    if source in (None, "model") and source not in everything:
+        if (p := from_model(main, model)) is not None:
+            (count, n, k), perms = p.shape, main.elements.permutations
+            spans = threads.spans(count, _BLOCK // (n * k))
+            total = np.asarray(sum(add_relabelled(p.block(span), perms[span]) for span in spans))
+            origin = "model" if given is None else "probabilities"
+            return labelled(main, total.T / count, row_names(main.inputs, n), origin)
+        if source == "model":
+            raise InputError(f"No model gives these probabilities. To have one, {_GIVE_MODEL}.")
+    own = list(_saved(main))
+    labels = [saved for saved in own if isinstance(saved.action, Labels)]
+    if source in everything:
+        chosen = everything[source]
+    elif source is None or (source == "labels" and labels):
+        chosen = _default(own if source is None else labels)
+    else:
+        raise InputError(
+            f"{source!r} is no variable of labels or of probabilities that sum to one over the "
+            f"components. These draws have {listing(everything) or 'none'}. To have one, {_SAVE}."
+        )
+    names = row_names(main.inputs, chosen.n, _own_names(chosen))
+    return labelled(chosen.match, _mean_of_saved(chosen, matches), names, str(chosen.action.site))
+
+
+def assignments(probabilities: xr.DataArray) -> pd.DataFrame:
+    """Each observation's likeliest component, its probability, and all the probabilities."""
+    table = pd.DataFrame(probabilities.to_pandas())
+    likeliest = {
+        "component": table.columns[probabilities.to_numpy().argmax(axis=1)],
+        "probability": probabilities.to_numpy().max(axis=1),
+    }
+    others = table.add_prefix("probability_").rename_axis(columns=None)
+    return others.assign(**likeliest)[[*likeliest, *others.columns]]
+
+
+def relabelled_theta(match: Match, purpose: str) -> Array:
+    """The built-in model's draws (S, K, 1 + D), which `purpose` needs."""
+    if match.inputs.known_model is None:
+        raise NothingToGoOnError(
+            f"{purpose} needs the model. Use draws from `sample`, or {GIVE_FAMILY}."
+        )
+    return permute(match.inputs.model_theta, match.elements.permutations)
+
+
+def of_new_rows(match: Match, y: Table, x: Table | None) -> xr.DataArray:
+    """(observation, component) for rows that the model has not seen."""
+    from unswitch.mixtures.prediction import predictive_probabilities
+
+    theta = relabelled_theta(match, "Classifying new rows")
+    values = predictive_probabilities(match.inputs.model, theta, y, x)
+    names = np.arange(len(values))
+    if isinstance(y, pd.DataFrame | pd.Series):
+        names = y.index.to_flat_index().to_numpy()
+    return labelled(match, values, names, "model")
