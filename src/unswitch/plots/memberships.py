@@ -10,11 +10,10 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
 from unswitch.core.errors import Array
-from unswitch.plots.style import canvas, colour, legend, shortened, styled
+from unswitch.plots.style import canvas, colour, colours, legend, shortened, styled
 
 _MOST_BARS = 1000  # about one a pixel; more observations are averaged with their neighbours
 _MOST_NAMES = 60  # that fit along an axis
-_UNNAMED = "#e4e4e4"
 _MOST_CELLS = 600  # along a side of the similarity matrix
 
 
@@ -54,7 +53,7 @@ def membership_bars(
     edges, heights = _binned(probabilities[order])
     figure, axes = canvas(1, 1, (7.5, 2.6))
     axis, tops = axes[0, 0], heights.cumsum(axis=1)
-    shades = [_UNNAMED if name is None else colour(k) for k, name in enumerate(components)]
+    shades = colours(components)
     for k in reversed(range(heights.shape[1])):  # each covers the last, which leaves no seams
         axis.stairs(tops[:, k], edges, fill=True, color=shades[k], linewidth=0)
     few = len(order) <= _MOST_NAMES
@@ -107,10 +106,10 @@ def state_probabilities(
     axis.margins(x=0)
     if values is not None:
         shown = order[:: -(-n // (20 * _MOST_BARS))]
-        colours = [colour(state) for state in probabilities[shown].argmax(axis=1)]
+        shades = [colour(state) for state in probabilities[shown].argmax(axis=1)]
         size = float(np.clip(2000 / n, 1, 14))
         axes[0, 0].scatter(
-            at[shown], values[shown], size, colours, linewidths=0, rasterized=True, clip_on=False
+            at[shown], values[shown], size, shades, linewidths=0, rasterized=True, clip_on=False
         )
         axes[0, 0].set_ylabel(value_name)
         axes[0, 0].margins(x=0)

@@ -12,7 +12,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
 from unswitch.core.errors import Array
-from unswitch.plots.style import GREY, canvas, colour, legend, limits, shortened, styled
+from unswitch.plots.style import GREY, canvas, colour, colours, legend, limits, shortened, styled
 
 Panels = Mapping[str, tuple[Array, Array]]
 _STAGES = ("before", "after")
@@ -71,11 +71,11 @@ def points(panels: Panels, components: Sequence[str | None]) -> Figure:
 
 
 @styled
-def permutations(perms: Array, chains: Sequence[str], components: Sequence[str]) -> Figure:
+def permutations(perms: Array, chains: Sequence[str], components: Sequence[str | None]) -> Figure:
     """For each chain, the component that each of the sampler's labels stood for in each draw."""
     shown, k = perms[:12], max(perms.shape[2], 1)
     figure, axes = canvas(len(shown), 1, (8, 0.55 + 0.06 * min(k, 20)), sharex=True)
-    palette = ListedColormap([colour(j) for j in range(k)])
+    palette = ListedColormap(colours(components or [""]))
     for axis, chain, name in zip(axes[:, 0], shown, chains, strict=False):
         meaning = chain.argsort(axis=1).T if chain.size else np.zeros((1, len(chain)))
         axis.imshow(

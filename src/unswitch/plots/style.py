@@ -16,6 +16,7 @@ from matplotlib.lines import Line2D
 P = ParamSpec("P")
 
 GREY = "#6b6b6b"
+_UNNAMED = "#e4e4e4"
 # Okabe and Ito's colours, which readers with colour blindness can tell apart, and then more.
 _COLOURS = (
     "#0072b2",
@@ -71,6 +72,11 @@ class NotebookFigure(Figure):
 def colour(component: int) -> str:
     """The colour of a component, whatever their number. The first 30 all differ."""
     return _COLOURS[component % len(_COLOURS)]
+
+
+def colours(names: Sequence[object]) -> list[str]:
+    """Each component's colour. Those whose name is None share one pale grey."""
+    return [_UNNAMED if name is None else colour(k) for k, name in enumerate(names)]
 
 
 def styled(draw: Callable[P, Figure]) -> Callable[P, Figure]:

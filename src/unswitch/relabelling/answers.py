@@ -8,27 +8,19 @@ import pandas as pd
 import xarray as xr
 
 from unswitch.core.errors import Array, Seed, generator
-from unswitch.interop.density import Model
 from unswitch.relabelling import memberships, occupancy
 from unswitch.relabelling.aligning import Match
+from unswitch.relabelling.matched import Matched
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
     from unswitch.mixtures.model import Table
 
 
-class Answers:
+class Answers(Matched):
     """The part of `Relabelled` that asks about its first mixture.
 
     If the chains are in several modes, each method warns and answers for the best alone.
     """
-
-    user_model: Model | None
-
-    def _mixture(self) -> tuple[Match, Sequence[Match]]:
-        """The first mixture's match in the best mode, and all the matches there."""
-        raise NotImplementedError
 
     def memberships(self, source: str | None = None) -> xr.DataArray:
         """Each observation's posterior probability of belonging to each component.

@@ -63,7 +63,7 @@ def _joined(words: Sequence[str]) -> str:
 
 
 def regrouping(best: Match, other: Match) -> str:
-    """Which of the `best` mode's components the `other` splits and merges, if any."""
+    """Which of the `best` mode's components the `other` splits, merges or lacks."""
     action = locating(best)
     if action is None or action not in other.symmetry.actions:
         return ""
@@ -96,6 +96,8 @@ def regrouping(best: Match, other: Match) -> str:
 
     parts = [f"splits {named(splits, 'the components')}"] if len(splits) else []
     parts += [f"merges {named(own, 'those' if parts else 'the components')}" for own in merges]
+    lost = np.setdiff1d(np.flatnonzero(~near.any(axis=1)), [j for own in merges for j in own])
+    parts += [f"lacks {named(lost, 'the components')}"] if len(lost) else []
     return f"{_joined(parts)}, going by {action.site}" if parts else ""
 
 
@@ -104,9 +106,8 @@ def largest_gap(series: Mapping[str, Array], best: Sequence[int], other: Sequenc
     gaps = []
     for name, values in series.items():
         ours, theirs = (values[list(own)].reshape(-1, values.shape[2]) for own in (best, other))
-        means, sds = (
-            [f(own, axis=0, dtype=np.float64) for own in (ours, theirs)] for f in (np.mean, np.std)
-        )
+        means = np.array([own.mean(axis=0, dtype=np.float64) for own in (ours, theirs)])
+        sds = np.array([own.std(axis=0, dtype=np.float64) for own in (ours, theirs)])
         subject = name if values.shape[2] == 1 else f"an entry of {name}"
         for what, pair in (("mean", means), ("standard deviation", sds)):
             gap = np.nan_to_num(np.abs(pair[1] - pair[0]) / (np.hypot(*sds) + 1e-12))

@@ -30,9 +30,11 @@ from unswitch.relabelling.modes import find_modes
 from unswitch.relabelling.ordering import occupancy
 from unswitch.relabelling.result import Relabelled
 from unswitch.relabelling.subsets import same_options, same_symmetries, some_chains
+from unswitch.rules import allocations
 from unswitch.symmetries.groups import Permutation, Symmetry, apply_all, as_symmetries, from_record
 from unswitch.symmetries.statement import Axes, Names
 
+_OWN_MEMBERS = 0.8  # the total variation between two components' members that tells them apart
 _ALWAYS = 0.99  # of the draws, for a slot to count as occupied
 
 
@@ -138,7 +140,11 @@ def _confusable(match: Match) -> list[tuple[int, int]]:
     if not isinstance(match.symmetry, Permutation) or not components.steering or components.k < 2:
         return []
     pairs = confusable_pairs(components.theta, components.occupied, match.elements.permutations)
-    return pairs if not components.has_labels or np.quantile(match.margins, 0.1) < 7 else []
+    if not (pairs and components.has_labels):
+        return pairs
+    counts = allocations.votes(components.z, match.elements.permutations)
+    members = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    return [(a, b) for a, b in pairs if np.abs(members[a] - members[b]).sum() / 2 < _OWN_MEMBERS]
 
 
 def _alone(prepared: Prepared, method: str, chains: Sequence[int], note: str) -> Relabelled:

@@ -81,7 +81,7 @@ def same_options(options: Mapping[str, Any], draws: Draws, chains: Sequence[int]
     """The options, with those that hold something for each draw cut to the `chains`."""
     cut = dict(options)
     for name, axes in (("occupied", 1), ("probabilities", 2)):
-        if np.ndim(given := options.get(name)) > axes:
+        if (given := options.get(name)) is not None and np.ndim(given) > axes:
             whole = np.asarray(given)
             cut[name] = whole.reshape(draws.chains, draws.draws, *whole.shape[-axes:])[list(chains)]
     return cut
