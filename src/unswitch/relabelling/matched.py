@@ -47,7 +47,7 @@ class Matched:
     pooled_confusable: list[tuple[int, int]]
     modes: list[list[int]]
     user_model: Model | None
-    alone: Callable[[Sequence[int], str], Self]  # the result for some chains, with a note
+    alone: Callable[[Sequence[int], str], Any]  # the result for some chains, with a note
     _by_mode: dict[int, Self] = field(default_factory=dict, init=False)
 
     @cached_property
