@@ -274,3 +274,10 @@ def test_scalars_in_any_order_and_under_any_names():
 
     (found,) = prove(variables(**dict(sorted(columns.items()))), as_model(density))
     assert found.k == 3 and set(found.variables) == set(columns)
+
+
+@pytest.mark.parametrize("names", [("g", "b"), ("b_raw", "b_scale")])
+@pytest.mark.parametrize("factor", [about([0, 0, 0], 1, 1) > 0, about([1, 2, 3])])
+def test_the_factors_of_a_product_are_not_components(names, factor):
+    draws = variables(**dict(zip(names, (factor * 1.0, about([0, 1, -2])), strict=True)))
+    assert not proved(draws, lambda d: -np.sum((d[names[0]] * d[names[1]] - [0, 2, -6]) ** 2))

@@ -27,6 +27,7 @@ from unswitch.discovery.proof_search import (
     descend,
     flips,
     ordered,
+    site_of,
 )
 from unswitch.discovery.proof_signs import SignFinder
 from unswitch.discovery.proof_trials import LIKELIHOOD, Trial, Trials
@@ -35,6 +36,7 @@ from unswitch.interop.density import Model
 from unswitch.symmetries.actions import Action, Along
 from unswitch.symmetries.codes import Logits
 from unswitch.symmetries.groups import Permutation, Rotation, Sign, SignedPermutation, Symmetry
+from unswitch.symmetries.names import stacks
 from unswitch.symmetries.sites import Site
 
 # A prior fixes the rotation if a random one lowers it by more than this, on average. Below it, a
@@ -143,7 +145,9 @@ class Proof:
             self.finders.append(PermutationFinder(trials, own, terms, taken))
             for space, actions in self.finders[-1].permutations():
                 is_sign = all(isinstance(a, Logits) and a.axis is None for a in actions)
-                if not is_sign and (whole := self._followed(space, actions, Form.permuting)):
+                if is_sign or self._merely_commutes(space, actions):
+                    continue
+                if whole := self._followed(space, actions, Form.permuting):
                     taken.update(*(places(action, trials.points) for action in whole))
                     found += self._by_slice(self._widest(space, whole), terms)
         for own, terms in levels:
@@ -153,6 +157,21 @@ class Proof:
                 if whole := self._followed(space, actions, self._flipping):
                     found.append(Sign.of(_merged(whole), space.elements.k))
         return found
+
+    def _merely_commutes(self, space: Space, actions: Actions) -> bool:
+        """Whether variables of different kinds trade places only because they enter as a sum or a
+        product, as an indicator and a coefficient do, or a scale and a standardised effect."""
+        trials, site = self.trials, site_of(actions)
+        for stack in (action.site for action in actions if action.site.stacked):
+            if len({Form(Site.of(entry), trials.values).whole for entry in stack.entries}) > 1:
+                return True
+        if len(actions) > 1 or len(site.variables) == 1:
+            return False
+        if trials.model.knows_support:  # then the variables' priors must be alike too
+            (change,) = trials.changes([space.trial(actions)])
+            return not (np.abs(change.sum(axis=1)) <= trials.tolerance.sum()).all()
+        signs = {Form(Site.of(entry), trials.values).has_one_sign for entry in site.entries}
+        return len(signs) > 1 or site not in stacks(self.variables).values()
 
     def _by_slice(self, symmetry: Symmetry, terms: frozenset[int]) -> list[Symmetry]:
         """One symmetry for each slice, if each is one: a mixture for each group, in one array."""

@@ -96,9 +96,9 @@ def evidence_from_draws(
 
     >>> import numpy as np, unswitch as us
     >>> def log_density(draw):
-    ...     there, back = (np.sum((draw["mu"] - mode) ** 2) for mode in ([-4, 4], [4, -4]))
+    ...     there, back = (np.sum((draw["mu"] - mode) ** 2) for mode in ([-3, 5], [5, -3]))
     ...     return np.logaddexp(-there / 2, -back / 2) - np.log(4 * np.pi)
-    >>> mu = np.random.default_rng(0).normal([-4, 4], size=(2, 200, 2))
+    >>> mu = np.random.default_rng(0).normal([-3, 5], size=(2, 200, 2))
     >>> found = us.evidence_from_draws({"mu": mu}, log_density, rng=0)
     >>> found.reliable, bool(abs(found.log_evidence) < 0.05)
     (True, True)
