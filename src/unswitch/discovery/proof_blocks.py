@@ -11,6 +11,7 @@ import numpy as np
 
 from unswitch.core.errors import Array
 from unswitch.discovery.proof_trials import Trial, Trials
+from unswitch.discovery.readings import is_whole
 from unswitch.draws.containers import Variable
 from unswitch.symmetries.actions import Action, Along, Coded
 from unswitch.symmetries.groups import Symmetry
@@ -37,7 +38,7 @@ def rows(variables: Mapping[str, Variable]) -> list[list[Entry]]:
         by_shape[variable.values.shape].append(Entry(name))
         length = variable.values[0].size
         is_flat = length <= _SHORT_ROW or _MOST_OF * total <= length <= _LONGEST_ROW
-        if variable.values.ndim == 2 and length > 2 and is_flat:
+        if variable.values.ndim == 2 and length > 2 and is_flat and not is_whole(variable.values):
             found.append([entry_at(name, variable, (i,)) for i in range(length)])
     return found + [row for row in by_shape.values() if 1 < len(row) <= _LONGEST_ROW]
 
