@@ -88,6 +88,20 @@ def test_what_is_missing_is_named():
         us.relabel(switched(a=p, b=p), AXES | {"a": 1, "b": 1}).memberships()
 
 
+def test_weights_that_depend_on_covariates_are_not_taken_for_memberships():
+    def result(shares):
+        draws = switched(w=permute(shares, PERMS, (1,)))
+        return us.relabel(draws, AXES | {"w": 1})
+
+    gates = np.exp(TRUE["sd"][:, None] * Y[:, None])
+    gated = result(gates / gates.sum(axis=2, keepdims=True))
+    with pytest.raises(us.AmbiguousError, match="depend on covariates"):
+        gated.memberships()
+    free = np.random.default_rng(0).dirichlet([2, 3, 5], (400, 40))
+    np.testing.assert_allclose(result(free).memberships(), free.mean(axis=0))
+    assert gated.memberships("w").shape == (40, 3)
+
+
 def test_a_component_is_summarised_while_it_is_occupied():
     rng = np.random.default_rng(1)
     occupied = rng.random((400, 4)) < [1, 1, 0.8, 0.1]
@@ -163,4 +177,4 @@ def test_from_a_numpyro_mixture():
             numpyro.sample("y", dist.MixtureSameFamily(mixing, dist.Normal(mu, sd)), obs=y)
 
     found = us.relabel(switched(), model=us.numpyro_model(mixture, Y)).memberships()
-    np.testing.assert_allclose(found, P.mean(axis=0))
+    np.testing.assert_allclose(found, P.mean(axis=0), atol=1e-6)

@@ -21,8 +21,7 @@ from unswitch.relabelling.memberships import memberships as membership_probabili
 from unswitch.relabelling.occupancy import mostly_empty, occupied_slots, shown_names
 from unswitch.relabelling.summary import by_interest, is_long
 from unswitch.rules.loop import spread_rows
-from unswitch.symmetries.actions import Along, as_real
-from unswitch.symmetries.codes import sums_to_one
+from unswitch.symmetries.actions import as_real
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -124,17 +123,6 @@ def modes(
     names = best.inputs.components.names() if best else []
     return posterior.modes_side_by_side(
         panels, titles, names if len(names) == width else range(width)
-    )
-
-
-def is_sequence(match: Match) -> bool:
-    """Whether the components are the states of a chain, which has a matrix of transitions."""
-    values = match.inputs.components.values
-    return any(
-        isinstance(action, Along)
-        and len(action.axes) == 2
-        and any(sums_to_one(action.site.read(values), axis) for axis in action.axes)
-        for action in match.inputs.components.steering
     )
 
 

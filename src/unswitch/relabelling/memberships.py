@@ -18,6 +18,7 @@ from unswitch.relabelling.aligning import Match
 from unswitch.relabelling.inputs import Inputs
 from unswitch.relabelling.model_probabilities import model_probabilities
 from unswitch.rules.classification import Probabilities, add_relabelled
+from unswitch.rules.loop import spread_rows
 from unswitch.symmetries.actions import Action, Along, Labels
 from unswitch.symmetries.codes import sums_to_one
 
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from unswitch.mixtures.model import Table
 
 _BLOCK = 2**20  # numbers that are held at once
+_TRIED = 100  # draws and observations, to see how many terms the log odds have
+_ROUNDED = 1e-4  # of their size: a smaller term is the rounding of saved draws
 GIVE_FAMILY = (
     "give relabel a built-in family with the data, as in family='normal', data=y, "
     "parameters={'weight': 'w', 'mean': 'mu', 'sd': 'sigma'}"
@@ -141,6 +144,35 @@ def from_model(match: Match, model: Model | None) -> Probabilities | None:
     return None if model is None else model_probabilities(inputs, model)
 
 
+def is_sequence(match: Match) -> bool:
+    """Whether the components are the states of a chain, which has a matrix of transitions."""
+    values = match.inputs.components.values
+    return any(
+        isinstance(action, Along)
+        and len(action.axes) == 2
+        and any(sums_to_one(action.site.read(values), axis) for axis in action.axes)
+        for action in match.inputs.components.steering
+    )
+
+
+def _may_be_gates(saved: _Saved) -> bool:
+    """Whether these probabilities could be weights that depend on covariates.
+
+    They are then the model's only weights, and their log odds are sums of a few terms. Free shares,
+    as in an admixture, vary in as many ways as there are observations.
+    """
+    match, k = saved.match, saved.match.symmetry.k
+    if match.inputs.components.weights is not None or k < 2 or is_sequence(match):
+        return False
+    few = saved.values[spread_rows(len(saved.values), _TRIED)]
+    pair = saved.action.view(few, k)[:, :2, spread_rows(saved.n, _TRIED)].astype(np.float64)
+    with np.errstate(all="ignore"):
+        odds = np.diff(pair if saved.logs else np.log(pair), axis=1)[:, 0]
+    if not (odds := odds[:, np.isfinite(odds).all(axis=0)]).size:
+        return False
+    return bool(np.linalg.matrix_rank(odds, _ROUNDED * np.linalg.norm(odds)) < min(odds.shape) / 2)
+
+
 def _default(saved: Sequence[_Saved]) -> _Saved:
     """The variable that covers the most observations. Labels leave no doubt of what they are."""
     if not saved:
@@ -156,7 +188,14 @@ def _default(saved: Sequence[_Saved]) -> _Saved:
             f"The memberships may be in {listing(names)}. Name one, as in source={names[0]!r} "
             "(--assignments-from)."
         )
-    return min(longest, key=lambda own: own.logs)
+    chosen = min(longest, key=lambda own: own.logs)
+    if not isinstance(chosen.action, Labels) and _may_be_gates(chosen):
+        name = str(chosen.action.site)
+        raise AmbiguousError(
+            f"{name!r} may hold weights that depend on covariates, which ignore the response. If "
+            f"it does hold memberships, give source={name!r} (--assignments-from). If not, {_SAVE}."
+        )
+    return chosen
 
 
 def memberships(

@@ -21,6 +21,7 @@ from unswitch.draws.columns import entry_names
 from unswitch.relabelling import differences, verdict
 from unswitch.relabelling.answers import Answers
 from unswitch.relabelling.diagnosis import DENSITIES, disputed, finite_density
+from unswitch.relabelling.memberships import is_sequence
 from unswitch.relabelling.occupancy import count_probabilities, occupied_slots, shown_names
 from unswitch.relabelling.summary import summarise
 from unswitch.symmetries.groups import as_record
@@ -225,8 +226,6 @@ class Relabelled(Answers, Result):
         if self.changed and self._actions:
             titles["permutations"] = "What each label stood for"
         figures = {title: self.plot(kind) for kind, title in titles.items()}
-        from unswitch.relabelling.figures import is_sequence
-
         best = self.mode(0)
         for kind, title in _OF_OBSERVATIONS.items():
             if best._main and (kind != "states" or is_sequence(best._main)):
