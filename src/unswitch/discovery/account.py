@@ -55,19 +55,21 @@ def without(sample: Sample, parts: Sequence[Part]) -> dict[str, Array]:
     return values | apply_all(own, [elements for _, elements in parts], values)
 
 
+def replaces(action: Action, other: Action) -> bool:
+    """Whether two actions would move some of the same numbers along the same axis."""
+    ours, theirs = set(axes_of(action)), set(axes_of(other))
+    if action.site != other.site:
+        return any(_overlap(a, b) for a in action.site.entries for b in other.site.entries)
+    return bool(ours & theirs) or not (ours and theirs)
+
+
 def apart_from(account: Account, action: Action) -> dict[str, Array]:
     """The aligned parameters, but for the moves that an action would take the place of."""
-
-    def replaces(other: Action) -> bool:
-        ours, theirs = set(axes_of(action)), set(axes_of(other))
-        if action.site != other.site:
-            return any(_overlap(a, b) for a in action.site.entries for b in other.site.entries)
-        return bool(ours & theirs) or not (ours and theirs)
-
-    if not any(replaces(other) for s, _ in account.parts for other in s.actions):
+    if not any(replaces(action, other) for s, _ in account.parts for other in s.actions):
         return account.aligned
     parts = [
-        Part(s.of([a for a in s.actions if not replaces(a)], s.k), e) for s, e in account.parts
+        Part(s.of([a for a in s.actions if not replaces(action, a)], s.k), e)
+        for s, e in account.parts
     ]
     return without(account.sample, parts)
 
@@ -153,7 +155,7 @@ def _restless(sample: Sample, tested: Iterable[Follower], taken: Sequence[Follow
         ]
         if () not in own:
             traced = follower.traced(follower.stay, SETTLED)
-            if own and follower.scale == 1:
+            if own and traced.size == follower.values[0].size * follower.scale:
                 traced = traced.reshape(follower.values.shape[1:])
                 traced[tuple(np.transpose(own))] = False
             keys += follower.site.variables * bool(traced.any())

@@ -41,6 +41,7 @@ class Found:
     source: Source
     symmetries: list[Symmetry]
     basis: Basis
+    certain: bool = False  # that the components trade places whole, as in a built-in mixture
     undecided: Sequence[str] = ()  # variables that the model does not know, and that may move
 
 
@@ -163,7 +164,10 @@ def _proved(source: Source, model: Model) -> Found:
     )
     symmetries = [symmetry for symmetry, _ in account.parts]
     found = Found(
-        source, symmetries, "proved", [key for f in account.undecided for key in f.site.variables]
+        source,
+        symmetries,
+        "proved",
+        undecided=[key for f in account.undecided for key in f.site.variables],
     )
     if model.separates_prior or (proved and not set(_unclaimed(source, symmetries)) & free):
         return found
@@ -203,7 +207,9 @@ def find_symmetries(
     if not source.parameters:
         raise InputError("The posterior holds no numbers with the dimensions 'chain' and 'draw'.")
     if stated is not None or recorded:
-        found = Found(source, (_completed if recorded else _stated)(source, bound), "stated")
+        found = Found(
+            source, (_completed if recorded else _stated)(source, bound), "stated", bool(recorded)
+        )
         if model is not None:
             check(found.symmetries, {key: variables[key] for key in source.parameters}, model)
     elif model is not None:

@@ -32,6 +32,7 @@ from unswitch.symmetries.sites import Site
 Choice = tuple[Reading, ...]  # a reading for each symmetry
 
 _MOST_CHOICES = 64
+_MIXING = 8.0  # draws for each independent one
 _COMPARED = 64  # draws
 _COLUMNS = 32  # of a variable, whose dependence on the others is measured
 
@@ -100,7 +101,7 @@ class Follower:
         ]
         used = {a for own in self.options for reading in own for x in reading for a in axes_of(x)}
         self.values = thinned(whole, used)
-        self.chance, self._traces = 0.0, dict[Choice, Array]()
+        self.chance, self.time, self._traces = 0.0, 1.0, dict[Choice, Array]()
         self.scale = whole[0].size / self.values[0].size if len(whole) else 1.0
         self.stay: Choice = ((),) * len(self.parts)
         self.outputs: dict[Choice, Array] = {self.stay: self.values}
@@ -153,6 +154,12 @@ class Follower:
     def restless(self) -> bool:
         """Whether the best reading leaves a trace of the elements."""
         return bool(self.traced(least=SETTLED).any())
+
+    @property
+    def is_plain_case(self) -> bool:
+        """Whether a usual reading gains clearly, and leaves chains that agree and no trace."""
+        clear = self.gain > self.chance and _is_usual(self.best)
+        return clear and self.time < _MIXING and not self.restless
 
     def _is_admissible(self, choice: Choice) -> bool:
         """An unusual reading must explain all that switches, and not merely tighten it."""
@@ -212,6 +219,9 @@ class Follower:
             self.gains[ranked.pop(0)] = -math.inf
         self.time = autocorrelation_time(self.code.columns(self.outputs[ranked[0]]))
         self.chance = chance(self.values[0].size * self._moved, self.time)
+        if any(elements.rotations is not None for _, elements in self.parts):
+            # Mixing numbers changes each one's sample spread, which reordering them does not.
+            self.chance += math.sqrt(self.time * self.values.size)
         # There are many unusual readings, so each starts as far behind as chance could carry it.
         scores = {c: self.gains[c] - self.chance / 2 * (not _is_usual(c)) for c in ranked}
         ranked.sort(key=lambda choice: -scores[choice])
@@ -250,6 +260,8 @@ class Follower:
             )
             return lacks_weights and vector and usual
         assert isinstance(action, Along | Labels)
+        if isinstance(action, Labels) and 2 * len(np.unique(self.values)) <= k:
+            return False
         return k > 1 and not action.fixed
 
     def settle(self, hints: Hints) -> None:

@@ -22,6 +22,7 @@ from unswitch.discovery.score import (
 )
 from unswitch.discovery.seeds import Seed
 from unswitch.symmetries.actions import Along, Labels, real_view
+from unswitch.symmetries.codes import Logits, sums_to_one
 from unswitch.symmetries.elements import Elements
 from unswitch.symmetries.groups import Symmetry
 from unswitch.symmetries.sites import Values
@@ -31,6 +32,8 @@ FEW_COMPONENTS = 12
 _TURNING = 0.5  # radians: smaller rotations cannot be told from noise in a straight line
 _MOSTLY = 0.75  # of the draws: if fewer move, the others give the centre
 _LEAST_RETURN = 0.65  # a gap of three standard deviations gives about 0.8
+_RESTLESS = 0.1  # of the draws, with another element than the one before
+_FEW_COLUMNS = 3
 _DRAWS_A_COLUMN = 8
 _BATCHES = 6  # in each chain, for the error of its mean
 _SPIKE = 2.0  # times as peaked as a normal distribution, or its square times as narrow as the rest
@@ -150,9 +153,10 @@ def is_convincing(account: Account, earlier: Account, seed: Seed, saving: float)
 
 
 def is_sound(symmetry: Symmetry) -> bool:
-    """Whether a symmetry has actions, and one that shows the signs if it changes any."""
+    """Whether some action shows a symmetry's group: its signs, or more than a change of sign."""
     signed = (isinstance(a, Along) and a.signed and len(a.axes) < 2 for a in symmetry.actions)
-    return any(signed) if symmetry.flips else bool(symmetry.actions)
+    flipped = (isinstance(a, Logits) and a.axis is None for a in symmetry.actions)
+    return any(signed) if symmetry.flips else not all(flipped)
 
 
 def is_mixture(symmetry: Symmetry, values: Values) -> bool:
@@ -180,6 +184,33 @@ def is_weights_alone(account: Account) -> bool:
         symmetry.k in v.shape[1:] for key, v in values.items() if key not in symmetry.variables
     )
     return not symmetry.flips and others and all(weights_of(s, values) for s in alone)
+
+
+def is_prediction(account: Account) -> bool:
+    """Whether the last part is more likely a new observation, drawn from a mixture in each draw.
+
+    That jumps between the components' places at random, which may well be mirror images. Nothing
+    moves with it, and it is either beside weights or labels, or one of many in a vector.
+    """
+    (symmetry, elements), values = account.parts[-1], account.aligned
+    own = [key for key in symmetry.variables if key in values]
+    codes = elements.codes()
+    if len(own) != 1 or np.mean((codes[1:] != codes[:-1]).any(axis=1)) < _RESTLESS:
+        return False
+    if (
+        is_mixture(symmetry, values)
+        or (values[own[0]].ndim > 2
+        and symmetry.actions[0].site.variable)
+    ):
+        return False
+    in_pieces = not symmetry.actions[0].site.variable
+    beside = any(is_mixture(s, values) for s, _ in account.parts[:-1]) or any(
+        v.ndim == 2 and v.shape[1] > 1 and sums_to_one(v, 0) for v in values.values()
+    )
+    few = values[own[0]][0].size <= _FEW_COLUMNS
+    if symmetry.flips:
+        return (in_pieces and len(symmetry.actions) == 1) or (beside and (in_pieces or few))
+    return beside and in_pieces
 
 
 def may_be_collinear(account: Account) -> bool:

@@ -20,7 +20,7 @@ _LONGEST = 128  # entries of a variable that is taken apart
 _RESTLESS = 40  # entries among which a first set is looked for
 _MOST_SCATTERED = 16  # components
 _MOST_REWRITTEN = 12  # entries that may be logits, shares or fractions
-_STARTS = 4
+_STARTS, _SETS = 8, 4
 _LEAST_GAIN = 0.05  # nats a draw, for an entry to join a set
 _NOT_NORMAL = 0.5  # in skewness, or in kurtosis
 _OPPOSED = -0.1  # the correlation with another entry, which any entry that trades places has
@@ -50,16 +50,21 @@ def _length(columns: Array) -> Array:
     return np.asarray(np.log(spread + 1e-300).sum(axis=-1))
 
 
-def _grown(table: Array, start: int) -> tuple[float, list[int]]:
-    """Add the entry that gains most from sorting until none does; keep the set best per entry."""
+def _grown(table: Array, start: int, by_sum: bool) -> tuple[float, list[int]]:
+    """The best set, for its size, along a chain of entries that are added one by one.
+
+    The next is the one that gains most from sorting, or that makes the set's sum steadiest.
+    """
     alone = _length(table.T[:, :, None])
     chosen, gain, best = [start], 0.0, (0.0, [start])
-    while others := [j for j in range(table.shape[1]) if j not in chosen]:
-        sets = np.array([[*chosen, j] for j in others])
+    while len(chosen) < _MOST_SCATTERED and (others := np.delete(range(len(alone)), chosen)).size:
+        sets = np.column_stack([np.tile(chosen, (len(others), 1)), others])
+        if by_sum:
+            sets = sets[[table.T[sets].sum(axis=1).var(axis=1).argmin()]]
         gains = alone[sets].sum(axis=1) - _length(np.sort(table.T[sets].swapaxes(1, 2), axis=2))
         if gains.max() < gain + _LEAST_GAIN:
             break
-        chosen, gain = list(sets[gains.argmax()]), gains.max()
+        chosen, gain = sets[gains.argmax()].tolist(), gains.max()
         best = max(best, (gain / len(chosen), sorted(chosen)))
     return best
 
@@ -89,11 +94,11 @@ def trading_sets(values: Values, entries: Sequence[Entry]) -> list[Site]:
         return []
     extreme = np.argsort(-squares[:, keep].sum(axis=1), kind="stable")[:8]
     few = table[np.ix_(np.union1d(spread_rows(len(table), 160), extreme), keep)]
-    found, left = list[tuple[float, list[int]]](), list(range(len(keep)))
-    while left and len(found) < _STARTS:
-        found.append(_grown(few, left[0]))
-        left = [j for j in left if j not in found[-1][1]]
-    sets = dict.fromkeys(tuple(sorted(keep[own])) for _, own in sorted(found, reverse=True))
+    starts = range(min(len(keep), _STARTS))
+    found = [_grown(few, start, by_sum) for start in starts for by_sum in (True, False)]
+    sets = list(dict.fromkeys(tuple(sorted(keep[own])) for _, own in sorted(found, reverse=True)))[
+        :_SETS
+    ]
     return [Site.of([entries[j] for j in own]) for own in sets if len(own) > 1]
 
 

@@ -50,10 +50,10 @@ def how_it_moves(account: Account, follower: Follower) -> AmbiguousError:
     )
 
 
-def which_account(first: Sequence[Symmetry], second: Sequence[Symmetry]) -> AmbiguousError:
+def which_account(first: Account, second: Account) -> AmbiguousError:
+    answers = (as_argument([s for s, _ in account.parts]) for account in (first, second))
     return AmbiguousError(
-        f"The draws fit two accounts equally well. Give {as_argument(first)} or "
-        f"{as_argument(second)}. {_OR_MODEL}"
+        f"The draws fit two accounts equally well. Give {' or '.join(answers)}. {_OR_MODEL}"
     )
 
 

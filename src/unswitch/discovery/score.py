@@ -93,7 +93,7 @@ def linear_gain(before: Array, after: Array) -> float:
     Numbers that depend on each other are counted again and again when each is described on its own,
     and here only once.
     """
-    scale = after.std(axis=0) + _FINEST * before.std(axis=0) + 1e-300
+    scale = after.std(axis=0) + _FINEST * (before.std(axis=0) + np.abs(before).max() * _FINEST)
     raw, aligned = (
         np.linalg.slogdet(np.atleast_2d(np.cov((own / scale).T)) + _RIDGE * np.eye(len(scale)))[1]
         for own in (before, after)

@@ -63,6 +63,8 @@ def candidates(site: Site, values: Array) -> Iterator[Symmetry]:
     low, high, whole = real.min(), real.max(), is_whole(few)
     for action in component_axes(site, values):
         k = action.sizes(few)[0]
+        if whole and few.ndim == 2 and np.diff(np.sort(few, axis=1) * 1.0).max() <= 1:
+            continue  # ranks and indicators leave no room for a gap
         yield Permutation.of([action], k)
         if low < 0 < high and len(action.axes) == 1 and k <= _MOST_FACTORS:
             view = real_view(action, thinned(few, action.axes), k).astype(np.float64)

@@ -23,6 +23,7 @@ from unswitch.symmetries.elements import Elements
 from unswitch.symmetries.groups import Permutation
 
 _OFTEN = 0.02  # of the draws: entries that trade places this often were not aligned
+_WIDE = 3.0  # standard deviations of the gap between them
 _RARE = 30
 
 
@@ -66,7 +67,12 @@ def _split(found: Found, sample: Sample, clear: Sequence[Array]) -> list[str]:
                         replace(action, period=None), action.site.read(sample), symmetry.k
                     )
                     several = view.shape[2] > 1 or found.basis != "inferred"
-                    if several and (sign := screen(view, sample.chains)) and sign.share > _OFTEN:
+                    if (
+                        several
+                        and (sign := screen(view, sample.chains))
+                        and sign.share > _OFTEN
+                        and sign.strength > _WIDE
+                    ):
                         keys += action.site.variables
     return keys
 
@@ -101,7 +107,7 @@ def still_switching(
         for symmetry, own, slots in zip(found.symmetries, elements, clear, strict=True):
             moved = () if chains and len(slots) == symmetry.k else symmetry.variables
             switching += _traced(sample, [key for key in keys if key not in moved], own, slots)
-        switching += _split(found, sample, clear)
+        switching += [] if found.certain else _split(found, sample, clear)
     if found.basis == "proved" or (found.basis == "stated" and found.symmetries):
         moved = tuple(key for symmetry in found.symmetries for key in symmetry.variables)
         switching += _second_pass(aligned, [k for k in keys if k not in (*moved, *switching)])

@@ -1,0 +1,167 @@
+"""One round of the search: seeds are grown into rival accounts, and the best is chosen."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from unswitch.discovery import questions, regrouping
+from unswitch.discovery.account import replaces
+from unswitch.discovery.following import Part
+from unswitch.discovery.growing import Grown, Search
+from unswitch.discovery.judging import (
+    FEW_COMPONENTS,
+    is_mirrored,
+    is_mixture,
+    is_prediction,
+    is_weights_alone,
+)
+from unswitch.discovery.pilot import as_usual, pilot
+from unswitch.discovery.score import CONVINCING, turns
+from unswitch.discovery.screen import screen
+from unswitch.discovery.seeds import Seed, seed_view, shows
+from unswitch.permutations.assignment import MAX_COMPONENTS
+from unswitch.symmetries.actions import Along, Labels
+from unswitch.symmetries.groups import GROUPS, Rotation
+
+_FAILURES = 8  # accounts that do not convince, after which no more seeds are grown
+_TRIAL_DRAWS = 64
+_CLOSE = 0.02  # of the saving: accounts that are closer than this fit equally well
+_CLEAN_ADVANTAGE = 8  # an account that leaves no trace beats one that saves this many times more
+_BLOCK_ADVANTAGE = 2  # and one with followers beats a lone vector, whose sorting always gains a bit
+_WOBBLE = 0.3  # radians: rotations that are mostly smaller are the noise of signed components
+
+
+def _expense(seed: Seed) -> tuple[bool, bool, bool]:
+    symmetry = seed.symmetry
+    return symmetry.k > FEW_COMPONENTS, isinstance(symmetry, Rotation), symmetry.flips
+
+
+def _is_beaten(seed: Seed, rival: Grown) -> bool:
+    """Whether an account already explains all that a seed could."""
+    ours, theirs, aligned = seed.symmetry, rival.symmetry, rival.account.aligned
+    chains = rival.account.sample.chains
+    if type(ours) is type(theirs) and set(ours.actions) <= set(theirs.actions):
+        return True
+    if set(ours.variables).isdisjoint(theirs.variables):
+        return False
+    mixture = is_mixture(theirs, aligned)
+    if isinstance(ours, Rotation):
+        if mixture or not shows(ours, aligned):
+            return True
+        rotations = pilot(ours, aligned, chains).rotations if rival.clean else None
+        return rotations is not None and bool(np.quantile(turns(rotations), 0.8) < _WOBBLE)
+    if mixture and ours.k > max(theirs.k, FEW_COMPONENTS):
+        return True
+    costlier = ours.log_order > theirs.log_order or (ours.flips and mixture)
+    return costlier and screen(seed_view(ours, aligned), chains) is None
+
+
+def _is_eligible(search: Search, seed: Seed) -> bool:
+    """A seed with many components is costly to match, so it must first hold on a few draws."""
+    sample = search.account.sample
+    if isinstance(seed.action, Labels) and not sample.source.labels:
+        return False
+    if not FEW_COMPONENTS < seed.symmetry.k <= MAX_COMPONENTS:
+        return seed.symmetry.k <= FEW_COMPONENTS
+    few = search.at(sample.some(_TRIAL_DRAWS, seed.finding.rare))
+    return is_mirrored(few.account, few.start(seed), seed)
+
+
+def _repeats(search: Search, seed: Seed, part: Part) -> bool:
+    """Whether a part would only match again, a little differently, what an earlier one moves.
+
+    Where components overlap, each variable is tightest under its own labels. Giving it those would
+    tear it from the rest.
+    """
+    if seed.finding.window == 0 or part.elements.rotations is not None:
+        return False
+    for symmetry, elements in search.account.parts:
+        same = type(symmetry) is type(part.symmetry) and symmetry.k == part.symmetry.k
+        if same and any(replaces(seed.action, action) for action in symmetry.actions):
+            differing = as_usual(elements.inverse().then(part.elements)).moved().mean()
+            if differing < min(0.4, part.elements.moved().mean()):
+                return True
+    return False
+
+
+def _add_rivals(search: Search, found: Sequence[Seed], rivals: list[Grown]) -> None:
+    """Add the convincing accounts that grow from some seeds, trying the cheapest first."""
+    queue, failures = sorted(found, key=_expense), 0
+    while queue and failures < _FAILURES:
+        seed = queue.pop(0)
+        if any(_is_beaten(seed, rival) for rival in rivals) or not _is_eligible(search, seed):
+            continue
+        part = search.start(seed)
+        if not part.elements.moved().any() or _repeats(search, seed, part):
+            continue
+        if is_mirrored(search.account, part, seed):
+            grown = search.grow(seed, part)
+            if blocks := regrouping.blocks(grown):
+                queue[:0] = blocks
+                continue
+            plain = seed.finding.share > 0 or seed.finding.window == 0
+            spurious = is_prediction(grown.account) or (
+                not plain and is_weights_alone(grown.account)
+            )
+            if not spurious and search.convinces(grown):
+                rivals.append(grown)
+                if not grown.account.restless:
+                    continue
+            else:
+                failures += 1
+        queue[:0] = regrouping.narrower(search.account.sample, seed, part)
+
+
+def _plainness(grown: Grown) -> tuple[int, ...]:
+    """Of accounts that fit equally well, the one that leaves and assumes least is first."""
+    symmetry, actions = grown.symmetry, grown.symmetry.actions
+    in_pieces = any(a.site.entries[0].index or a.site.scattered for a in actions)
+    return (
+        len(grown.account.restless),
+        list(GROUPS.values()).index(type(symmetry)),
+        sum(not isinstance(a, Along | Labels) or bool(a.fixed) for a in actions),
+        grown.lone,
+        in_pieces,
+        0 if in_pieces else -symmetry.k * sum(a.site.stacked for a in actions),
+        symmetry.flips * symmetry.k,
+    )
+
+
+def _disputes(first: Grown, second: Grown) -> bool:
+    """Whether two accounts move the same variables, one of them along different axes."""
+    ours, theirs = (
+        {a.site: set(a.axes) for a in grown.symmetry.actions if isinstance(a, Along)}
+        for grown in (first, second)
+    )
+    return ours.keys() == theirs.keys() and any(
+        ours[site] & theirs[site] and ours[site] != theirs[site] for site in ours
+    )
+
+
+def _chosen(rivals: list[Grown]) -> Grown:
+    def without_those_beaten(favoured: list[Grown], advantage: float) -> list[Grown]:
+        bar = advantage * max((grown.saving for grown in favoured), default=0)
+        return [g for g in rivals if any(g is f for f in favoured) or g.saving > bar]
+
+    rivals = without_those_beaten([g for g in rivals if g.clean], _CLEAN_ADVANTAGE)
+    rivals = without_those_beaten([g for g in rivals if g.clean and not g.lone], _BLOCK_ADVANTAGE)
+    most = max(grown.saving for grown in rivals)
+    close = [grown for grown in rivals if grown.saving > (1 - _CLOSE) * most - CONVINCING]
+    best, *rest = sorted(close, key=lambda grown: (_plainness(grown), -grown.saving))
+    for rival in rest:
+        if _plainness(rival) == _plainness(best) and _disputes(best, rival):
+            raise questions.which_account(best.account, rival.account)
+    return best
+
+
+def best_account(search: Search, found: Sequence[Seed]) -> Grown | None:
+    """The convincing account that saves most, if there is one."""
+    rivals: list[Grown] = []
+    _add_rivals(search, found, rivals)
+    if not any(grown.complete for grown in rivals):
+        _add_rivals(search, list(regrouping.joined(found)), rivals)
+    if not any(grown.complete for grown in rivals):
+        _add_rivals(search, regrouping.scattered(search, found), rivals)
+    return _chosen(rivals) if rivals else None

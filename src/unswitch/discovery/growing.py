@@ -1,0 +1,109 @@
+"""From a seed to an account: match it, test every variable against it, and score the whole."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from unswitch.core.errors import Array
+from unswitch.discovery.account import Account, apart_from, explain, without
+from unswitch.discovery.following import Part
+from unswitch.discovery.judging import cost, is_convincing, is_sound
+from unswitch.discovery.pilot import pilot
+from unswitch.discovery.seeds import Seed
+from unswitch.symmetries.actions import Along
+from unswitch.symmetries.elements import Elements
+from unswitch.symmetries.groups import Rotation, Sign, SignedPermutation, Symmetry
+from unswitch.symmetries.sites import Site
+
+
+class Grown(NamedTuple):
+    """An account with one more symmetry, which `saving` is the score of."""
+
+    account: Account
+    seed: Seed
+    saving: float  # its gain over the account before, less the cost of its elements
+
+    @property
+    def symmetry(self) -> Symmetry:
+        return self.account.parts[-1].symmetry
+
+    @property
+    def lone(self) -> bool:
+        """Whether it reorders more than two single numbers, and nothing follows them."""
+        values = self.account.aligned
+        own = [a for a in self.symmetry.actions if a.site.variables[0] in values]
+        single = len(own) == 1 and isinstance(own[0], Along) and own[0].site.read(values).ndim == 2
+        return single and not self.symmetry.flips and self.symmetry.k > 2
+
+    @property
+    def clean(self) -> bool:
+        """Whether it leaves no trace of itself in what it moves."""
+        return set(self.symmetry.variables).isdisjoint(self.account.restless)
+
+    @property
+    def complete(self) -> bool:
+        """Whether it moves whole axes of more than one vector, and leaves no trace anywhere."""
+        followers = self.account.followers
+        whole = all(follower.site.variable for follower in followers) and not self.account.restless
+        return whole and (len(followers) > 1 or any(f.values.ndim > 2 for f in followers))
+
+
+def _smallest_group(symmetry: Symmetry, elements: Elements) -> Part:
+    """Signed permutations whose order never changes are signs."""
+    ordered = not Elements(elements.permutations).moved().any()
+    if isinstance(symmetry, SignedPermutation) and ordered:
+        signed = [a for a in symmetry.actions if isinstance(a, Along) and a.signed]
+        return Part(Sign.of(signed, symmetry.k), elements)
+    return Part(symmetry, elements)
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """The `account` so far, the `sites` that may follow, and the `keys` that may seed."""
+
+    account: Account
+    sites: Sequence[Site]
+    keys: Sequence[str]
+
+    @property
+    def chains(self) -> int:
+        return self.account.sample.chains
+
+    def at(self, positions: Array) -> Search:
+        """The same search on some of the sample's draws."""
+        parts = [Part(symmetry, elements[positions]) for symmetry, elements in self.account.parts]
+        return Search(Account(self.account.sample.at(positions), parts), self.sites, self.keys)
+
+    def start(self, seed: Seed) -> Part:
+        """The seed, matched with the other symmetries undone but on its own numbers."""
+        values = apart_from(self.account, seed.action)
+        elements = pilot(seed.symmetry, values, self.chains, seed.finding.window)
+        return _smallest_group(seed.symmetry, elements)
+
+    def scored(self, seed: Seed, part: Part, *, thorough: bool = True) -> Grown:
+        """The account with a part added, and every site tested again."""
+        earlier = self.account
+        account = explain(earlier.sample, [*earlier.parts, part], self.sites, thorough=thorough)
+        length = cost(account.parts[-1], account.aligned, seed.finding.window)
+        return Grown(account, seed, account.gain - earlier.gain - length)
+
+    def grow(self, seed: Seed, part: Part) -> Grown:
+        """Add what follows a seed, and if anything is left open, match again on all of it."""
+        first = self.scored(seed, part)
+        *others, (symmetry, elements) = first.account.parts
+        settled = not (first.account.restless or first.account.undecided)
+        joined = len(symmetry.actions) > 1 and is_sound(symmetry)
+        if settled or not joined or isinstance(symmetry, Rotation):
+            return first
+        values = without(self.account.sample, others)
+        again = pilot(symmetry, values, self.chains, seed.finding.window)
+        changes = elements.inverse().then(again).codes()
+        if (changes == changes[0]).all():
+            return first
+        second = self.scored(seed, _smallest_group(symmetry, again))
+        return max(second, first, key=lambda grown: (grown.clean, grown.saving))
+
+    def convinces(self, grown: Grown) -> bool:
+        return is_convincing(grown.account, self.account, grown.seed, grown.saving)
