@@ -1,10 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint samplers benchmarks
+.PHONY: demo test lint docs samplers benchmarks
 
 demo: .venv/base
-	$(BIN)/unswitch relabel tests/data/draws/stan_gmm/chain_*.csv
+	$(BIN)/unswitch relabel src/unswitch/examples/data/stan_gmm/chain_*.csv
 
 test: .venv/test
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
@@ -14,6 +14,11 @@ lint: .venv/lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The manual as a site, with search and the reference. A broken link fails the build.
+docs: .venv/docs
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning docs build/site
+	@echo Open build/site/index.html
 
 # The recipes against the real samplers. Stan's needs CmdStan, and JAGS's needs jags on the PATH.
 samplers: .venv/test .venv/samplers

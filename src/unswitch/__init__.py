@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from unswitch import families as families
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from unswitch.core.errors import InputError as InputError
     from unswitch.core.errors import LimitError as LimitError
     from unswitch.core.errors import UnswitchWarning as UnswitchWarning
+    from unswitch.examples import example as example
     from unswitch.interop.numpyro import numpyro_model as numpyro_model
     from unswitch.interop.stan import stan_model as stan_model
     from unswitch.marginal.block_proposal import gibbs_proposal as gibbs_proposal
@@ -80,6 +81,7 @@ _HOMES = {
     "consensus": "runs.ensemble.interface",
     "evidence": "marginal.interface",
     "evidence_from_draws": "marginal.foreign",
+    "example": "examples",
     "fit": "mixtures.estimation",
     "fit_table": "mixtures.table",
     "gibbs_proposal": "marginal.block_proposal",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,6 +13,7 @@ from unswitch.cli import (
     consensus_command,
     evidence_command,
     fit_command,
+    output,
     partition_command,
     relabel_command,
     sample_command,
@@ -41,10 +43,19 @@ for command in (
 @app.callback(invoke_without_command=True)
 def _options(
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+    examples: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Copy the example files into a folder.")
+    ] = None,
 ) -> None:
     """Inference in mixture models, whose components have no labels of their own."""
     if version:
         print(f"unswitch {__version__}")
+    if examples:
+        with output.command("--examples", [], False, None):
+            from unswitch.examples import copy_examples
+
+            copy_examples(examples)
+            output.say(f"The examples are in {examples}, and its README.md describes them.")
 
 
 def main() -> None:
