@@ -17,7 +17,8 @@ lint: .venv/lint
 
 # The manual as a site, with search and the reference. A broken link fails the build.
 docs: .venv/docs
-	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning docs build/site
+	rm -rf build/site docs/reference
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs build/site
 	@echo Open build/site/index.html
 
 # The recipes against the real samplers. Stan's needs CmdStan, and JAGS's needs jags on the PATH.

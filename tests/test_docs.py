@@ -2,9 +2,12 @@
 
 A `python` block runs in its page's namespace. A `console` block's unswitch lines run through the
 command line, and its other lines through the shell. A block with `file=NAME` is saved as that.
+A `text` block straight after a `python` block is what that prints.
 """
 
+import contextlib
 import glob
+import io
 import os
 import re
 import runpy
@@ -18,6 +21,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+import unswitch as us
 from unswitch.cli import app
 
 ROOT = Path(__file__).parents[1]
@@ -34,17 +38,38 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "manual", types.ModuleType("manual"))
 
 
+def check_printed(printed, shown):
+    """The words are the same, and the numbers differ by no more than their rounding."""
+    number = r"-?\d+\.\d+"
+    assert re.sub(number, "#", printed).split() == re.sub(number, "#", shown).split()
+    for got, wanted in zip(re.findall(number, printed), re.findall(number, shown), strict=True):
+        last_digit = 10.0 ** -len(wanted.split(".")[1])
+        assert float(got) == pytest.approx(float(wanted), abs=1.5 * last_digit)
+
+
+@pytest.mark.parametrize("printed", ["resolved 2.85", "unresolved 2.81"])
+def test_wrong_output_in_the_manual_is_noticed(printed):
+    check_printed("resolved   2.82", "resolved 2.81")
+    with pytest.raises(AssertionError):
+        check_printed(printed, "resolved 2.81")
+
+
 def run_page(page):
     """The number of blocks run."""
     blocks = re.findall(
-        r"^```(\w+)(?: file=(\S+))?\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE
+        r"^```(\w+)(?: file=(\S+))?\n(.*?)^```(?:\n\n```text\n(.*?)^```)?",
+        page.read_text("utf-8"),
+        re.DOTALL | re.MULTILINE,
     )
     blocks = [block for block in blocks if block[1] or block[0] in ("python", "console")]
-    for language, name, code in blocks:
+    for language, name, code, shown in blocks:
         if name:
             Path(name).write_text(code)
         elif language == "python":
-            exec(compile(code, str(page), "exec"), vars(sys.modules["manual"]))
+            with contextlib.redirect_stdout(io.StringIO()) as printed:
+                exec(compile(code, str(page), "exec"), vars(sys.modules["manual"]))
+            if shown:
+                check_printed(printed.getvalue(), shown)
         for line in code.replace("\\\n", "").splitlines() if language == "console" else ():
             program, *words = shlex.split(line, comments=True)
             if program != "unswitch":
@@ -123,3 +148,17 @@ def test_puzzles(monkeypatch, capsys):
     tables = [set(map(int, table.split())) for table in re.findall(r"\[([\d ]+)\]", text)]
     assert [len(table) for table in tables] == [5] * 24
     assert len({(a, b) for table in tables for a in table for b in table if a < b}) == 190
+
+
+def test_the_examples_are_copied_without_replacing_a_file():
+    Path("demo").mkdir()
+    Path("demo/iris.csv").write_text("mine")
+    assert CliRunner().invoke(app, ["--examples", "demo"]).exit_code == 0
+    assert Path("demo/iris.csv").read_text() == "mine"
+    assert Path("demo/galaxy.csv").read_bytes() == Path(us.example("galaxy")).read_bytes()
+    assert CliRunner().invoke(app, ["--examples", "demo/iris.csv"]).exit_code == 2
+
+
+def test_an_unknown_example_gets_a_correction():
+    with pytest.raises(us.InputError, match="Did you mean 'galaxy'"):
+        us.example("galaxies")
