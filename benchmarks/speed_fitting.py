@@ -51,7 +51,10 @@ def em_step(n, d, k, goal):
 
 
 def gibbs_sweep(y, k, goal):
-    took = timed(lambda: us.sample(y, k, "mvnormal", draws=10_000, warmup=0, rng=0))[0] / 40_000
+    took = (
+        timed(lambda: us.sample(y, k, "mvnormal", draws=10_000, warmup=0, thin=10, rng=0))[0]
+        / 400_000
+    )
     if r := in_r("bayesm.R", "bayesm", y=y, k=k):
         row(f"Gibbs sweep, n={len(y):,}, d={y.shape[1]}, K={k}", took, "bayesm", r["sweep"], goal)
 

@@ -81,6 +81,12 @@ def test_one_mode_gets_no_note_and_slow_chains_are_thinned():
         us.sample(y, 2, draws=100, thin=1, rng=0)
 
 
+def test_too_few_components_leave_the_narrowest_group_alone():
+    y = np.random.default_rng(0).normal([0, 10, 200], [0.01, 0.3, 10], (100, 3)).ravel()
+    variance = us.sample(y, 2, draws=100, rng=0)["posterior"]["variance"]
+    assert variance.min("component").max() < 1e-3
+
+
 def test_chains_begin_at_initial():
     starts = [joined(0), us.Mixture("normal", **joined(1))]
     tree = us.sample(THREE, 2, chains=2, draws=1, warmup=0, initial=starts, rng=0)

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import itertools
+import weakref
 from typing import NamedTuple
 
 import numpy as np
 
 from unswitch.core.errors import Array
 from unswitch.mixtures.conditional import posterior_modes
+from unswitch.mixtures.em import m_step
 from unswitch.mixtures.family import log_allocation_prior
 from unswitch.mixtures.maxima import Climbs
 from unswitch.mixtures.passes import all_probabilities
+from unswitch.mixtures.pilot import pilot_partition
 from unswitch.mixtures.posterior import Posterior
-from unswitch.mixtures.search import default_starts, explore
+from unswitch.mixtures.search import Search, default_starts, searched_rows
 from unswitch.permutations.assignment import assign
 from unswitch.samplers.gibbs import Chains
 
@@ -23,6 +26,9 @@ MARGIN = 10.0
 _SEARCH_STEPS = 100  # of EM from each start
 # Rounds of a search: random starts alone; also mixtures grown one by one; and all that it takes.
 RANDOM_STARTS, BEST_MODE, EVERY_MODE = 0, 1, 16
+_PATIENCE = 4  # fruitless rounds, after which a search ends
+_MERGERS = 24  # ways of sharing out the pilot's groups that a search tries
+_PILOT_GROUPS: weakref.WeakKeyDictionary[Posterior, Array] = weakref.WeakKeyDictionary()
 _COMPARED_ROWS = 2000  # on which modes are compared
 _DIFFERENT = 0.05  # the share of observations that two modes must classify differently
 _LEAST_SHARE = 0.05  # of the draws, for a mode to be reported
@@ -38,11 +44,33 @@ class Rivals(NamedTuple):
     labels: Array  # (chain, draw)
 
 
+def _merged_groups(model: Posterior, k: int, rng: np.random.Generator) -> list[Array]:
+    """Starts that share the pilot's groups out among `k` components, if it has enough.
+
+    Random starts go by distance, and so never leave a narrow group alone and join its neighbour to
+    a far one.
+    """
+    if model.family.discrete or k == 1:
+        return []
+    if model not in _PILOT_GROUPS:
+        _PILOT_GROUPS[model] = pilot_partition(model).stats
+    stats = _PILOT_GROUPS[model]
+    if len(stats) < k:
+        return []
+    owners = rng.integers(k, size=(_MERGERS, len(stats)))
+    owners[:, :k] = np.arange(k)  # so that no component is empty
+    owners = np.unique(rng.permuted(owners, axis=1), axis=0) if len(stats) > k else owners[:1]
+    return [m_step(model, np.eye(k)[owners].swapaxes(1, 2) @ stats)[0]]
+
+
 def search(model: Posterior, k: int, rng: np.random.Generator, rounds: int = EVERY_MODE) -> Climbs:
     """EM from many starts. With `rounds`, good maxima also breed until no more of any weight do."""
-    return explore(
-        model, k, default_starts(model, k), rng, _SEARCH_STEPS, rounds=rounds, margin=MARGIN
-    )
+    own = Search(searched_rows(model, k, rng), rng, _SEARCH_STEPS)
+    if starts := _merged_groups(model, k, rng):
+        own.climb(*starts)
+    own.thoroughly(k, default_starts(model, k), rounds, min(k - 2, _PATIENCE), MARGIN)
+    found = own.found[k]
+    return found._replace(log_likelihood=found.log_likelihood * model.n / own.model.n)
 
 
 def rough_masses(model: Posterior, chains: Chains) -> Array:

@@ -20,9 +20,10 @@ from unswitch.mixtures.posterior import Posterior
 # The most that the prior may raise a group's variance in any direction, in standard errors of that
 # variance. A bias of this size leaves a 95% interval covering 94%.
 _TOLERATED_BIAS = 0.3
-# The most that kappa to the power of a component's coefficients may be. A further component's
-# location then costs the evidence at least a factor of ten, also where the pilot sees one group.
-_LARGEST_KAPPA_POWER = 0.01
+# The least factor that a further component's location costs the evidence, which is kappa to the
+# power of minus half its coefficients. With G groups there are G(G + 1) / 2 times as many ways to
+# split one needlessly, so the factor grows by that.
+_OCCAM_FACTOR = 24.0
 # A variance below this share of the second moment that it comes from is rounding error.
 _ROUNDING = 1e-14
 _SPARE_ROWS = 2  # beyond its variables, that a group needs to show a spread
@@ -94,7 +95,8 @@ class Groups:
         offsets = self.coefficients - mean
         precisions = np.linalg.inv(self._covariances(df, self.scale(df))[0])
         farthest = np.sum(offsets @ precisions * offsets, axis=(2, 3)).max()
-        return float(1 / max(farthest, _LARGEST_KAPPA_POWER ** (-1 / mean.size)))
+        ways = len(self.counts) * (len(self.counts) + 1) / 2
+        return float(1 / max(farthest, (_OCCAM_FACTOR * ways) ** (2 / mean.size)))
 
 
 def best_merger(model: Posterior, stats: Array) -> Array | None:
