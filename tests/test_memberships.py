@@ -74,6 +74,14 @@ def test_labels_and_model_agree_on_sampled_draws_and_names_survive_a_file(tmp_pa
     xr.testing.assert_allclose(by_model, by_labels, rtol=0, atol=4.5 * 0.5 / 4000**0.5)
 
 
+@pytest.mark.parametrize("named", [False, True])
+def test_a_data_file_gives_its_row_names_and_not_its_line_numbers(named, tmp_path):
+    names = [f"car {i}" for i in range(40)] if named else list(range(40))
+    pd.DataFrame({"y": Y}, names).to_csv(tmp_path / "y.csv", index=named)
+    result = us.relabel(switched(), AXES, data=tmp_path / "y.csv", **FAMILY)
+    assert result.assignments().index.tolist() == names
+
+
 def test_what_is_missing_is_named():
     bare = us.relabel(switched(), AXES)
     with pytest.raises(us.InputError, match=r"save each observation's label.*family='normal'"):

@@ -52,6 +52,7 @@ class Parsed:
     separator: str
     decimal: str
     positions: dict[str, int]  # each column's place among a record's fields
+    row_names: pd.Index | None = None  # the first column, if it has values and no name
 
 
 def _names(layout: Layout, name: str) -> list[str]:
@@ -195,7 +196,9 @@ def parse_lines(
     if skipped := sorted(skipped + [(line, lines[line - first_line]) for line in totals]):
         shown = listing((f"line {line} ({text[:40]!r})" for line, text in skipped), 4)
         warnings.warn(f"{name}: skipped {shown}, as no part of the table.", UnswitchWarning, 2)
-    return Parsed(table, separator, mark, {names[position]: position for position in kept})
+    row_names = pd.Index(frame[0]) if 0 not in kept and frame[0].notna().all() else None
+    positions = {names[position]: position for position in kept}
+    return Parsed(table, separator, mark, positions, row_names)
 
 
 def _with_empty_cells(rows: list[Record], empty: list[Record], above: int) -> list[Record]:
@@ -210,10 +213,20 @@ def read_table(
     path: PathLike, decimal: str | None = None, encoding: str | None = None
 ) -> pd.DataFrame:
     """A table from text, a workbook or Parquet, without its row names."""
+    return read_named_table(path, decimal, encoding)[0]
+
+
+def read_named_table(
+    path: PathLike, decimal: str | None = None, encoding: str | None = None
+) -> tuple[pd.DataFrame, pd.Index]:
+    """`read_table`, and the row names, or else the rows' positions from 0."""
     if Path(path).suffix.lower() in PARQUET_SUFFIXES:
         refuse_text_options(f"{path}, which is not text", decimal, encoding)
-        return read_parquet(path)
-    return parse_lines(lines_of(table_text(path, encoding)), str(path), decimal).table
+        frame = read_parquet(path)
+        return frame, frame.index
+    parsed = parse_lines(lines_of(table_text(path, encoding)), str(path), decimal)
+    names = pd.RangeIndex(len(parsed.table)) if parsed.row_names is None else parsed.row_names
+    return parsed.table, names
 
 
 def table_text(path: PathLike, encoding: str | None) -> str:

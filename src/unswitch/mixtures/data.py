@@ -21,7 +21,7 @@ from unswitch.core.errors import (
     unknown,
 )
 from unswitch.draws.numerals import numbers_of, place
-from unswitch.draws.tables import as_frame, read_table, refuse_text_options
+from unswitch.draws.tables import as_frame, read_named_table, refuse_text_options
 from unswitch.mixtures.family import FAMILIES, Family
 
 
@@ -48,6 +48,7 @@ class Columns:
     frame: pd.DataFrame
     source: str = ""
     named: bool = True  # False where the names were made up for an array
+    rows: pd.Index | None = None  # a file's row names, since its frame's index is the line number
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -153,9 +154,9 @@ def as_columns(
     data: Any, stem: str, decimal: str | None = None, encoding: str | None = None
 ) -> Columns:
     """Any table or array as named columns."""
-    source = ""
+    source, rows = "", None
     if isinstance(data, str | os.PathLike):
-        data, source = read_table(data, decimal, encoding), str(data)
+        (data, rows), source = read_named_table(data, decimal, encoding), str(data)
     if isinstance(data, pd.Series):
         data = data.to_frame(stem if data.name is None else data.name)
     elif (frame := as_frame(data)) is not None:
@@ -177,7 +178,7 @@ def as_columns(
         raise InputError(f"{stem} is empty.")
     if not data.columns.is_unique:
         raise InputError(f"{stem} has two columns with one name. Rename them.")
-    return Columns(data, source, named)
+    return Columns(data, source, named, rows)
 
 
 def _without_identifiers(table: Columns) -> list[str]:
@@ -208,12 +209,15 @@ def _without_identifiers(table: Columns) -> list[str]:
 
 def _row_names(table: Columns, used: Sequence[str]) -> Array | None:
     """The table's own index, or else a column of identifiers that is not `used`."""
-    names = table.frame.index.to_flat_index()
-    if names.equals(pd.RangeIndex(len(names))):
+    names = (table.frame.index if table.rows is None else table.rows).to_flat_index()
+    if (plain := names.equals(pd.RangeIndex(len(names)))) or names.equals(
+        pd.RangeIndex(1, len(names) + 1)
+    ):
         spare = [c for c in table.frame if str(c) not in used and _IDENTIFIER.search(str(c))]
-        if not (unique := [c for c in spare if table.frame[c].is_unique]):
+        if unique := [c for c in spare if table.frame[c].is_unique]:
+            names = pd.Index(table.frame[unique[0]])
+        elif plain:
             return None
-        names = pd.Index(table.frame[unique[0]])
     values = names.to_numpy()
     return values if values.dtype.kind in "iufM" else np.array([str(v) for v in values], object)
 
