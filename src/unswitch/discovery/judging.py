@@ -32,7 +32,7 @@ FEW_COMPONENTS = 12
 _TURNING = 0.5  # radians: smaller rotations cannot be told from noise in a straight line
 _MOSTLY = 0.75  # of the draws: if fewer move, the others give the centre
 _LEAST_RETURN = 0.65  # a gap of three standard deviations gives about 0.8
-_RESTLESS = 0.1  # of the draws, with another element than the one before
+_RESTLESS = 0.25  # changes of element for each moved draw
 _FEW_COLUMNS = 3
 _DRAWS_A_COLUMN = 8
 _BATCHES = 6  # in each chain, for the error of its mean
@@ -195,7 +195,8 @@ def is_prediction(account: Account) -> bool:
     (symmetry, elements), values = account.parts[-1], account.aligned
     own = [key for key in symmetry.variables if key in values]
     codes = elements.codes()
-    if len(own) != 1 or np.mean((codes[1:] != codes[:-1]).any(axis=1)) < _RESTLESS:
+    stays = np.mean((codes[1:] != codes[:-1]).any(axis=1)) < _RESTLESS * elements.moved().mean()
+    if len(own) != 1 or stays:
         return False
     if (
         is_mixture(symmetry, values)
@@ -210,7 +211,7 @@ def is_prediction(account: Account) -> bool:
     few = values[own[0]][0].size <= _FEW_COLUMNS
     if symmetry.flips:
         return (in_pieces and len(symmetry.actions) == 1) or (beside and (in_pieces or few))
-    return beside and in_pieces
+    return beside and in_pieces and sum(action.site.stacked for action in symmetry.actions) < 2
 
 
 def may_be_collinear(account: Account) -> bool:

@@ -150,18 +150,18 @@ def _count(actions: Mapping[Action, Array]) -> int:
     return next(iter(lengths.values()), coded[0] if coded else max(labelled, default=0))
 
 
-def _check_labels(action: Labels, values: Array, k: int) -> None:
-    own = values[~np.isin(values, action.fixed)] if action.fixed else values
-    low, high, last = (
-        own.min(initial=action.base),
-        own.max(initial=action.base),
-        action.base + k - 1,
-    )
-    if low < action.base or high > last or (own.dtype.kind == "f" and (own % 1).any()):
+def _check_labels(action: Labels, values: Array, k: int, draws: int) -> None:
+    last = action.base + k - 1
+    inside = action.base <= values.min() and values.max() <= last
+    if inside and (values.dtype.kind != "f" or not (values % 1).any()):
+        return
+    wrong = ~np.isin(values, [*range(action.base, last + 1), *action.fixed])
+    if wrong.any():
+        row, *index = place = np.argwhere(wrong)[0].tolist()
         raise InputError(
-            f"{str(action.site)!r} runs from {own.min()} to {own.max()}, and labels with base "
-            f"{action.base} must be whole numbers from {action.base} to {last}. Check its base in "
-            "labels=."
+            f"{action.site}{index or ''} is {values[tuple(place)]} in draw {row % draws} of chain "
+            f"{row // draws} (counting from 0), and labels with base {action.base} must be whole "
+            f"numbers from {action.base} to {last}. Check its base in labels=."
         )
 
 
@@ -200,7 +200,7 @@ def bind(
     k = _count(actions)
     for action, values in actions.items():
         if isinstance(action, Labels):
-            _check_labels(action, values, k)
+            _check_labels(action, values, k, draws or len(values))
     return [
         _fitted(a, values, k) if isinstance(a, Coded) else a for a, values in actions.items()
     ], k
