@@ -84,6 +84,11 @@ def test_slow_chains_are_one_mode_and_a_far_lower_one_is_singled_out(seed):
     assert low.modes == [[0, 1, 3], [2]] and low.facts()["disagreeing_chains"] == ["chain 2"]
 
 
+def test_a_far_lower_chain_is_named_alone_among_chains_that_barely_move():
+    result = us.relabel(chains_at([GOOD] * 4, [0, 0, -40, 0], 0.999), {"mu": 0})
+    assert result.modes[-1] == [2] and result.facts()["disagreeing_chains"] == ["chain 2"]
+
+
 def test_modes_with_no_symmetry_say_where_they_differ():
     x = noise(np.random.default_rng(0), (4, 200)) + np.array([0, 0, 0, 50])[:, None]
     result = us.relabel({"x": x}, {})

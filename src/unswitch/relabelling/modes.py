@@ -16,18 +16,20 @@ _LEAST_GAP = 0.5  # standard deviations, which two chains must differ by to reac
 _CLEAR_GAP = 4  # standard deviations, at which two chains hardly overlap
 _FALSE_SPLIT = 0.002  # the chance that two chains of one mode are parted
 _MOST_ERRORS = 12  # standard errors that part two chains, however little those errors are known
+_LEAST_SPREAD = 0.7  # of the log density of even one normal parameter, once the chains mix
 _FAR = 5  # a gap in log density, in units of how much it varies in and among the chains above
 
 
 def far_below(density: Array) -> list[int]:
-    """The chains under the highest wide gap in the log density (chain, draw), if there is one."""
+    """The chains under the widest gap in the log density (chain, draw), if any is wide."""
     means = density.mean(axis=1)
     order = np.argsort(-means, kind="stable")
-    for cut in range(1, len(order)):
+    gaps = -np.diff(means[order])
+    for cut in np.argsort(-gaps, kind="stable") + 1:
         above = order[:cut]
         # The chains under the gap count too, since one chain says little of its own mixing.
         spread = max(density[above].std(), np.median(density.std(axis=1)))
-        if means[above[-1]] - means[order[cut]] > _FAR * spread > 0:
+        if gaps[cut - 1] > _FAR * max(spread, _LEAST_SPREAD):
             return sorted(order[cut:].tolist())
     return []
 

@@ -42,14 +42,14 @@ def _agreement(diagnosis: Diagnosis, subject: str, changed: bool) -> list[str]:
 def at_fault(
     diagnosis: Diagnosis, modes: Sequence[Sequence[int]], density: Array | None
 ) -> list[int]:
-    """The chains outside the largest mode. If no two share one, those far below, or else all."""
+    """The chains far below the rest; or else those outside the largest mode, if any two agree."""
     if len(modes) == 1:
         return diagnosis.chains
+    if density is not None and (below := far_below(density)):
+        return below
     largest = max(modes, key=len)
     chains = sorted(chain for mode in modes for chain in mode)
-    if len(largest) > 1:
-        return [chain for chain in chains if chain not in largest]
-    return ([] if density is None else far_below(density)) or chains
+    return [chain for chain in chains if len(largest) < 2 or chain not in largest]
 
 
 def mode_lines(
