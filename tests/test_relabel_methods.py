@@ -27,7 +27,14 @@ CLOSE = us.Mixture("normal", weight=[0.3, 0.7], mean=[0, 1.5], variance=[1, 1])
 def posterior(mixture, n, **options):
     y, z = mixture.simulate(n, rng=0)
     return us.sample(
-        y, mixture.k, prior={"alpha": 4}, draws=150, thin=10, allocations=True, rng=0, **options
+        y,
+        mixture.k,
+        prior={"alpha": 4, "kappa": 0.01, "scale": 0.025 * y.var()},
+        draws=150,
+        thin=10,
+        allocations=True,
+        rng=0,
+        **options,
     ), z
 
 

@@ -10,15 +10,15 @@ from functools import cached_property
 import numpy as np
 
 from unswitch.core.errors import Array
-from unswitch.discovery.following import Follower, Hints, Part, axes_of
+from unswitch.discovery.following import Follower, Hints, Part, axes_of, steps
 from unswitch.discovery.matching import weights_of
 from unswitch.discovery.pieces import following_pieces, shifted
 from unswitch.discovery.sample import Sample
 from unswitch.discovery.traces import SETTLED, tamed
 from unswitch.rules.loop import spread_rows
-from unswitch.symmetries.actions import Action
+from unswitch.symmetries.actions import Action, Along
 from unswitch.symmetries.binding import dims_of
-from unswitch.symmetries.groups import Permutation, apply_all
+from unswitch.symmetries.groups import Permutation, Rotation, apply_all
 from unswitch.symmetries.names import marks_of
 from unswitch.symmetries.sites import Entry, Site
 
@@ -211,6 +211,14 @@ def explain(
             if not symmetry.flips and (weights := weights_of(symmetry, parameters)):
                 for follower in (f for f in followers.values() if f.site != weights[0].site):
                     follower.restates(place, weights[1])
+            tracked = [
+                (action, steps(action, action.site.read(parameters), symmetry.k))
+                for action in symmetry.actions
+                if isinstance(action, Along) and action.site.variables[0] in parameters
+            ]
+            for follower in followers.values() if not isinstance(symmetry, Rotation) else ():
+                if not _clash(follower.site, taken):
+                    follower.tracks(place, tracked)
         hints, count = _hints(sample, known_now), len(taken)
         for follower in still_unclear():
             follower.settle(hints)

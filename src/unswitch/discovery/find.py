@@ -41,6 +41,7 @@ class Found:
     source: Source
     symmetries: list[Symmetry]
     basis: Basis
+    modelled: bool = False  # whether the user gave a model
     certain: bool = False  # that the components trade places whole, as in a built-in mixture
     undecided: Sequence[str] = ()  # variables that the model does not know, and that may move
 
@@ -104,8 +105,7 @@ def _followed(source: Source, symmetries: Sequence[Symmetry], keys: Sequence[str
         parts.append(
             Part(symmetry, pilot(symmetry, values, sample.chains, pending=symmetries[place + 1 :]))
         )
-    moving = any(elements.moved().any() for _, elements in parts)
-    return explain(sample, parts, sites_of(source, keys) if moving else [], keep=True)
+    return explain(sample, parts, sites_of(source, keys), keep=True)
 
 
 def _stated(source: Source, symmetries: Sequence[Symmetry]) -> list[Symmetry]:
@@ -208,7 +208,10 @@ def find_symmetries(
         raise InputError("The posterior holds no numbers with the dimensions 'chain' and 'draw'.")
     if stated is not None or recorded:
         found = Found(
-            source, (_completed if recorded else _stated)(source, bound), "stated", bool(recorded)
+            source,
+            (_completed if recorded else _stated)(source, bound),
+            "stated",
+            certain=bool(recorded),
         )
         if model is not None:
             check(found.symmetries, {key: variables[key] for key in source.parameters}, model)
@@ -218,7 +221,8 @@ def find_symmetries(
         found = Found(source, _hinted(source, bound[0]), "inferred")
     else:
         found = Found(source, [s for s, _ in infer(source, examined(source))], "inferred")
-    return replace(found, symmetries=[_finished(s, source) for s in found.symmetries])
+    symmetries = [_finished(symmetry, source) for symmetry in found.symmetries]
+    return replace(found, symmetries=symmetries, modelled=model is not None)
 
 
 def _finished(symmetry: Symmetry, source: Source) -> Symmetry:

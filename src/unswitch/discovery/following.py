@@ -33,6 +33,7 @@ Choice = tuple[Reading, ...]  # a reading for each symmetry
 
 _MOST_CHOICES = 64
 _MIXING = 8.0  # draws for each independent one
+_TRACKED, _IN_STEP = 8, 0.9  # columns, and the mean product of their steps' signs
 _COMPARED = 64  # draws
 _COLUMNS = 32  # of a variable, whose dependence on the others is measured
 
@@ -177,13 +178,28 @@ class Follower:
                 decoded = action.view(few, weights.shape[1])
                 own = action.weights(decoded[..., 0]) if decoded.shape[2] == 1 else None
                 if own is not None and _same_shares(own, weights[self.rows][:_COMPARED]):
-                    choice = (*self.stay[:place], reading, *self.stay[place + 1 :])
-                    self._try(choice, always=True)
-                    self.tied, self.restless = (
-                        [choice if choice in self.outputs else self.stay],
-                        False,
-                    )
+                    self._take(place, reading)
                     return
+
+    def tracks(self, place: int, known: Sequence[tuple[Along, Array]]) -> None:
+        """Take the reading, if there is one, under which these numbers rise and fall with a known
+        action's, component by component. That shows even in draws that never switch.
+
+        `known` holds actions with the signs of their `steps`.
+        """
+        k = self.parts[place].symmetry.k
+        for reading in self.options[place] if self.stay in self.tied and k > 1 else ():
+            if len(reading) == 1 and isinstance(action := reading[0], Along):
+                ours = steps(action, self.values, k)
+                same = (theirs for other, theirs in known if other.signed == action.signed)
+                if isinstance(self.rows, slice) and any(_in_step(ours, theirs) for theirs in same):
+                    self._take(place, reading)
+                    return
+
+    def _take(self, place: int, reading: Reading) -> None:
+        choice = (*self.stay[:place], reading, *self.stay[place + 1 :])
+        self._try(choice, always=True)
+        self.tied, self.restless = [choice if choice in self.outputs else self.stay], False
 
     def _try(self, choice: Choice, *, always: bool = False) -> None:
         values, sticks = self.values, None
@@ -260,8 +276,8 @@ class Follower:
             )
             return lacks_weights and vector and usual
         assert isinstance(action, Along | Labels)
-        if isinstance(action, Labels) and 2 * len(np.unique(self.values)) <= k:
-            return False
+        if isinstance(action, Labels) and self.values.ndim == 1:  # or else a count of something
+            return len(np.unique(self.values)) == k
         return k > 1 and not action.fixed
 
     def settle(self, hints: Hints) -> None:
@@ -299,6 +315,21 @@ class Follower:
                 for action in reading
             )
         )
+
+
+def steps(action: Along, values: Array, k: int) -> Array:
+    """(m, K, columns): whether a few of each component's numbers rise or fall between draws."""
+    view = np.real(action.view(values[spread_rows(len(values), _COMPARED)], k)[..., :_TRACKED])
+    return np.asarray(np.sign(np.diff(view * 1.0, axis=0)))
+
+
+def _in_step(ours: Array, theirs: Array) -> bool:
+    """Whether some columns move together within each component, and not across components."""
+    own, across = (
+        np.abs(np.einsum("ska,skb->ab", ours, np.roll(theirs, shift, axis=1))) / ours[..., 0].size
+        for shift in (0, 1)
+    )
+    return bool(((own > _IN_STEP) & (across < _IN_STEP)).any())
 
 
 def _alike(first: Array, second: Array) -> bool:

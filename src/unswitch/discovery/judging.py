@@ -11,6 +11,7 @@ from unswitch.discovery.account import Account, apart_from
 from unswitch.discovery.following import Part
 from unswitch.discovery.matching import weights_of
 from unswitch.discovery.pilot import pilot_view
+from unswitch.discovery.readings import is_whole
 from unswitch.discovery.sample import thinned
 from unswitch.discovery.score import (
     CONVINCING,
@@ -34,6 +35,7 @@ _MOSTLY = 0.75  # of the draws: if fewer move, the others give the centre
 _LEAST_RETURN = 0.65  # a gap of three standard deviations gives about 0.8
 _RESTLESS = 0.25  # changes of element for each moved draw
 _FEW_COLUMNS = 3
+_STUCK = 64  # independent draws, below which chains are judged by their means
 _DRAWS_A_COLUMN = 8
 _BATCHES = 6  # in each chain, for the error of its mean
 _SPIKE = 2.0  # times as peaked as a normal distribution, or its square times as narrow as the rest
@@ -139,12 +141,18 @@ def is_convincing(account: Account, earlier: Account, seed: Seed, saving: float)
         return False
     pairs = [[thinned(site.read(own.aligned)) for own in (earlier, account)] for site in sites]
     before, after = (np.hstack([_code(p[0]).columns(p[side]) for p in pairs]) for side in (0, 1))
-    if seed.finding.window == 0:
+    picked = seed.action.site.scattered and len(sites) == 1
+    stuck = picked and autocorrelation_time(after) > len(after) / _STUCK
+    if seed.finding.window == 0 or stuck:
         chosen = [e for site in sites for e in site.entries if e.index and not site.stacked]
-        choosing = sum(2 * math.log(earlier.aligned[e.variable][0].size) for e in chosen)
+        chosen = 2 * chosen + [entry for entry in seed.action.site.entries if entry.index]
+        choosing = sum(math.log(earlier.aligned[e.variable][0].size) for e in chosen)
         return _saving_by_chain(before, after, part, account.sample.chains) > CONVINCING + choosing
-    labelled = any(isinstance(action, Labels) for action in part.symmetry.actions)
+    labelled = isinstance(seed.action, Labels)
     if not labelled and part.symmetry.k <= FEW_COMPONENTS and part.elements.rotations is None:
+        if not is_whole(seed.action.site.read(earlier.aligned)):  # ranks would follow any sorting
+            real = (before % 1 != 0).any(axis=0)
+            before, after = before[:, real], after[:, real]
         gains = np.log(before.var(axis=0) + 1e-300) - np.log(after.var(axis=0) + 1e-300)
         best = np.argsort(-gains, kind="stable")[: len(before) // _DRAWS_A_COLUMN]
         length = cost(part, account.aligned, seed.finding.window)
@@ -162,7 +170,8 @@ def is_sound(symmetry: Symmetry) -> bool:
 def is_mixture(symmetry: Symmetry, values: Values) -> bool:
     """Whether weights or labels move with a symmetry."""
     labelled = any(isinstance(action, Labels) for action in symmetry.actions)
-    return labelled or (not symmetry.flips and weights_of(symmetry, values) is not None)
+    weights = None if symmetry.flips else weights_of(symmetry, values)
+    return labelled or not (weights is None or isinstance(weights[0], Logits))
 
 
 def _zero_slot(view: Array) -> tuple[bool, bool]:
@@ -198,10 +207,8 @@ def is_prediction(account: Account) -> bool:
     stays = np.mean((codes[1:] != codes[:-1]).any(axis=1)) < _RESTLESS * elements.moved().mean()
     if len(own) != 1 or stays:
         return False
-    if (
-        is_mixture(symmetry, values)
-        or (values[own[0]].ndim > 2
-        and symmetry.actions[0].site.variable)
+    if is_mixture(symmetry, values) or (
+        values[own[0]].ndim > 2 and symmetry.actions[0].site.variable
     ):
         return False
     in_pieces = not symmetry.actions[0].site.variable

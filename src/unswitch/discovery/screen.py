@@ -118,10 +118,13 @@ def _within(found: Profiles, ordered: Array, chains: Array, window: int) -> Find
         ordered = np.sort(values, axis=3)
     gaps = np.maximum(np.diff(ordered, axis=3) - steps[:, None, None, None], 0)
     few = gaps[:, :, spread_rows(gaps.shape[2], 64)]
-    steadiness = few.mean(axis=(1, 2)) / (few.std(axis=(1, 2)) + steps[:, None] / 3 + 1e-300)
+    floor = 1e-12 * few.max(axis=(1, 2, 3))[:, None] + 1e-300
+    steadiness = few.mean(axis=(1, 2)) / (few.std(axis=(1, 2)) + steps[:, None] / 3 + floor)
     cuts = np.argsort(-steadiness, axis=None, kind="stable")[: _CUTS + count]
     profile, cut = np.unravel_index(cuts, steadiness.shape)
-    below = values[profile] <= ordered[profile, :, :, cut][..., None]
+    below = np.stack(
+        [values[p] <= ordered[p, :, :, c, None] for p, c in zip(profile, cut, strict=True)]
+    )
     shares = below[:, :, spread_rows(below.shape[2], 64)].sum(axis=2)
     usual = np.argsort(np.argsort(-shares, axis=2), axis=2) <= cut[:, None, None]
     unusual = (below != usual[:, :, None]).any(axis=3)

@@ -5,6 +5,9 @@ Rightly aligned numbers bear none, and neither do numbers that the symmetry leav
 
 from __future__ import annotations
 
+import copy
+from collections.abc import Sequence
+
 import numpy as np
 
 from unswitch.core.errors import Array
@@ -21,6 +24,7 @@ _MOST_WHOLE = 8  # slots
 _LEAST_SPREAD = 0.3  # of tamed whole numbers, so that a rare value is no large shift
 _LEAST_SET = 3
 _SIGNIFICANT = 5.5  # standard errors, among some thousands of comparisons
+_TAIL = 0.1  # of the draws
 _SMALL_SET = 50
 
 
@@ -72,10 +76,24 @@ class Moves:
         self.sets = sets[:, sets.sum(axis=0) >= _LEAST_SET].astype(np.float64)
         self.sizes = self.sets.sum(axis=0)[:, None]
 
+    def without_tails(self, matched: Sequence[Array]) -> Moves:
+        """Without the small sets that stand out in half of the variables that were matched on.
+
+        Those are not draws that switched, but the tail of one component where it meets another.
+        """
+        standing = np.mean([(self._by_set(v) > PLAIN_SHIFT).any(axis=1) for v in matched], axis=0)
+        kept = (standing < 0.5) | (self.sizes[:, 0] > _TAIL * len(self.sets))
+        others = copy.copy(self)
+        others.sets, others.sizes = self.sets[:, kept], self.sizes[kept]
+        return others
+
     def shifts(self, values: Array) -> Array:
         """(m): each number's largest significant gap between a set and the other draws."""
+        return np.asarray(self._by_set(values).max(axis=0, initial=0))
+
+    def _by_set(self, values: Array) -> Array:
         if not self.sizes.size:
-            return np.zeros(values[0].size * (1 + (values.dtype.kind == "c")))
+            return np.zeros((0, values[0].size * (1 + (values.dtype.kind == "c"))))
         columns, count = tamed(values), len(values)
         balance = self.sizes * (1 - self.sizes / count)
         shifts = np.abs(self.sets.T @ columns) / balance
@@ -83,7 +101,7 @@ class Moves:
         jumps = np.mean(np.diff(columns, axis=0) ** 2, axis=0) / 2
         correlation = np.clip(1 - jumps / within, 0, 0.99)
         effective = balance * (1 - correlation) / (1 + correlation)
-        return np.asarray(np.max(shifts * (shifts * np.sqrt(effective) > _SIGNIFICANT), axis=0))
+        return np.asarray(shifts * (shifts * np.sqrt(effective) > _SIGNIFICANT))
 
     def outlying(self, values: Array) -> Array:
         """(m): whether a set, too small for `shifts`, lies wholly apart from the other draws."""

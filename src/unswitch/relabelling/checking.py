@@ -17,6 +17,7 @@ from unswitch.discovery.inference import infer
 from unswitch.discovery.sample import Sample, Source, thinned
 from unswitch.discovery.screen import screen
 from unswitch.discovery.traces import PLAIN_SHIFT, Moves
+from unswitch.relabelling.aligning import Match
 from unswitch.rules.loop import spread_rows
 from unswitch.symmetries.actions import Along, real_view
 from unswitch.symmetries.elements import Elements
@@ -24,6 +25,7 @@ from unswitch.symmetries.groups import Permutation
 
 _OFTEN = 0.02  # of the draws: entries that trade places this often were not aligned
 _WIDE = 3.0  # standard deviations of the gap between them
+_DOUBTFUL = 0.25  # of the median margin
 _RARE = 30
 
 
@@ -41,9 +43,15 @@ def _sample(aligned: Source, elements: Sequence[Elements], chains: Sequence[int]
     return aligned.sample(chains, rare)
 
 
-def _traced(sample: Sample, keys: Sequence[str], elements: Elements, clear: Array) -> list[str]:
-    own, found = elements[sample.rows], []
-    moves = Moves(own, clear)
+def _traced(sample: Sample, keys: Sequence[str], match: Match, clear: Array) -> list[str]:
+    """Doubtful matches are left out: they lie between two labellings, and so differ from both."""
+    margins = match.margins[sample.rows]
+    sample = sample.at(np.flatnonzero(margins >= _DOUBTFUL * np.median(margins)))
+    own, found = match.elements[sample.rows], []
+    matched = [
+        thinned(sample[k]) for k in match.symmetry.variables if k in sample.source.parameters
+    ]
+    moves = Moves(own, clear).without_tails(matched) if matched else Moves(own, clear)
     for key in keys:
         rows = sample.present(key)
         values = thinned(sample[key][rows])
@@ -89,7 +97,7 @@ def _second_pass(aligned: Source, keys: Sequence[str]) -> list[str]:
 def still_switching(
     found: Found,
     changed: Mapping[str, Array],
-    elements: Sequence[Elements],
+    matches: Sequence[Match],
     clear: Sequence[Array],
     chains: Sequence[int],
 ) -> list[str]:
@@ -103,8 +111,10 @@ def still_switching(
     aligned = replace(found.source, variables={**variables, **new})
     keys, switching = examined(aligned), list(found.undecided if changed else ())
     if changed:
-        sample = _sample(aligned, elements, chains or range(aligned.chains))
-        for symmetry, own, slots in zip(found.symmetries, elements, clear, strict=True):
+        sample = _sample(
+            aligned, [match.elements for match in matches], chains or range(aligned.chains)
+        )
+        for symmetry, own, slots in zip(found.symmetries, matches, clear, strict=True):
             moved = () if chains and len(slots) == symmetry.k else symmetry.variables
             switching += _traced(sample, [key for key in keys if key not in moved], own, slots)
         switching += [] if found.certain else _split(found, sample, clear)

@@ -181,8 +181,7 @@ def finish(
     changed, derived = _changed(prepared, matches)
     diagnosis = diagnose(draws, found, changed)
     chains = [chain for chain in range(draws.chains) if chain not in diagnosis.other_modes]
-    with np.errstate(over="ignore"):  # ratios of probabilities that are all but zero
-        switching = still_switching(found, changed, [m.elements for m in matches], clear, chains)
+    switching = still_switching(found, changed, matches, clear, chains)
     modes = [list(range(draws.chains))]
     if not one_mode and (keys := [key for key in diagnosis.variables if key not in switching]):
         series = disputed(draws, found, changed, keys)

@@ -24,6 +24,10 @@ _NOTHING = {
     "proved": "Proved from the model: it has no symmetry.",
     "inferred": "Inferred from the draws: nothing switches.",
 }
+_UNPROVED = (
+    "The model's log density does not have all of this symmetry, as when its prior is not "
+    "symmetric. A log likelihood alone could prove it."
+)
 _MODEL = "Give model=, and the symmetries are proved from it"
 
 
@@ -105,7 +109,7 @@ def _disagreement(
 
 def _advice(found: Found, diagnosis: Diagnosis) -> str:
     """No symmetry changes the log density, so chains that differ in it really differ."""
-    if diagnosis.differs_in_density or found.basis == "proved":
+    if diagnosis.differs_in_density or found.modelled:
         return (
             "Labels do not explain this. A chain with a much lower log density is in a minor mode: "
             "start it elsewhere. Otherwise run longer."
@@ -145,7 +149,7 @@ def opening(
     else:
         lines = _agreement(diagnosis, subject, changed)
     if switching:
-        remedy = "" if found.basis == "proved" else f" Or {_MODEL[0].lower()}{_MODEL[1:]}."
+        remedy = "" if found.modelled else f" Or {_MODEL[0].lower()}{_MODEL[1:]}."
         lines.append(
             f"Do not summarise {listing(switching)}, which still switches. State how it moves, or "
             f"compute it again from the relabelled variables.{remedy}"
@@ -153,7 +157,8 @@ def opening(
     if not found.symmetries:
         return [*lines, _NOTHING[found.basis]]
     parts = "; ".join(map(_described, found.symmetries))
-    return [*lines, f"{_BASES[found.basis]}: {parts}. Method: {method}."]
+    lines.append(f"{_BASES[found.basis]}: {parts}. Method: {method}.")
+    return lines + [_UNPROVED] * (found.modelled and found.basis == "inferred")
 
 
 def confusion(pairs: Sequence[tuple[int, int]], names: Sequence[str]) -> list[str]:
