@@ -30,7 +30,8 @@ _TRIAL_DRAWS = 64
 _CLOSE = 0.02  # of the saving: accounts that are closer than this fit equally well
 _CLEAN_ADVANTAGE = 8  # an account that leaves no trace beats one that saves this many times more
 _BLOCK_ADVANTAGE = 2  # and one with followers beats a lone vector, whose sorting always gains a bit
-_WOBBLE = 0.3  # radians: rotations that are mostly smaller are the noise of signed components
+# Rotations that stay below these angles, in these shares of the draws, are only noise.
+_MOST, _WOBBLE = (0.8, 0.99), (0.3, 0.5)
 
 
 def _expense(seed: Seed) -> tuple[bool, bool, bool]:
@@ -51,7 +52,9 @@ def _is_beaten(seed: Seed, rival: Grown) -> bool:
         if mixture or not shows(ours, aligned):
             return True
         rotations = pilot(ours, aligned, chains).rotations if rival.clean else None
-        return rotations is not None and bool(np.quantile(turns(rotations), 0.8) < _WOBBLE)
+        return rotations is not None and bool(
+            (np.quantile(turns(rotations), _MOST) < _WOBBLE).all()
+        )
     if mixture and ours.k > max(theirs.k, FEW_COMPONENTS):
         return True
     costlier = ours.log_order > theirs.log_order or (ours.flips and mixture)
@@ -86,6 +89,16 @@ def _repeats(search: Search, seed: Seed, part: Part) -> bool:
     return False
 
 
+def _is_spurious(grown: Grown) -> bool:
+    """Whether an account is of a kind that turns up without any symmetry."""
+    account, finding = grown.account, grown.seed.finding
+    background = any(isinstance(a, Along) and a.fixed for a in grown.symmetry.actions)
+    if is_prediction(account) or (grown.lone and background):
+        return True
+    faint = finding.share == 0 and finding.window != 0  # no more than a few odd draws
+    return faint and (is_weights_alone(account) or (grown.lone and grown.follows_a_mixture))
+
+
 def _add_rivals(search: Search, found: Sequence[Seed], rivals: list[Grown]) -> None:
     """Add the convincing accounts that grow from some seeds, trying the cheapest first."""
     queue, failures = sorted(found, key=_expense), 0
@@ -101,11 +114,7 @@ def _add_rivals(search: Search, found: Sequence[Seed], rivals: list[Grown]) -> N
             if blocks := regrouping.blocks(grown):
                 queue[:0] = blocks
                 continue
-            plain = seed.finding.share > 0 or seed.finding.window == 0
-            spurious = is_prediction(grown.account) or (
-                not plain and is_weights_alone(grown.account)
-            )
-            if not spurious and search.convinces(grown):
+            if not _is_spurious(grown) and search.convinces(grown):
                 rivals.append(grown)
                 if not grown.account.restless:
                     continue

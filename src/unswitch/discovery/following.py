@@ -272,7 +272,7 @@ class Follower:
         if isinstance(action, Coded):
             vector = self.site.variable is not None and self.values[0].size in (k - 1, k)
             usual = not isinstance(action, ZeroSum | LogitSticks) and (action.axis is None) == (
-                self.values.ndim == 1
+                self.values[0].size == 1
             )
             return lacks_weights and vector and usual
         assert isinstance(action, Along | Labels)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from unswitch.core.errors import Array
 from unswitch.discovery.account import Account, apart_from, explain, without
 from unswitch.discovery.following import Part
-from unswitch.discovery.judging import cost, is_convincing, is_sound
+from unswitch.discovery.judging import cost, is_convincing, is_mixture, is_sound
 from unswitch.discovery.pilot import pilot
 from unswitch.discovery.seeds import Seed
 from unswitch.symmetries.actions import Along
@@ -36,6 +36,11 @@ class Grown(NamedTuple):
         own = [a for a in self.symmetry.actions if a.site.variables[0] in values]
         single = len(own) == 1 and isinstance(own[0], Along) and own[0].site.read(values).ndim == 2
         return single and not self.symmetry.flips and self.symmetry.k > 2
+
+    @property
+    def follows_a_mixture(self) -> bool:
+        """Whether an earlier symmetry moves weights or labels."""
+        return any(is_mixture(s, self.account.aligned) for s, _ in self.account.parts[:-1])
 
     @property
     def clean(self) -> bool:

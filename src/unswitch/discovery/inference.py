@@ -16,7 +16,7 @@ from unswitch.discovery.account import Account, explain
 from unswitch.discovery.competition import best_account
 from unswitch.discovery.following import Part
 from unswitch.discovery.growing import Grown, Search
-from unswitch.discovery.judging import is_mixture, is_sound, is_weights_alone, may_be_collinear
+from unswitch.discovery.judging import is_sound, is_weights_alone, may_be_collinear
 from unswitch.discovery.overlap import overlapping
 from unswitch.discovery.sample import Source
 from unswitch.discovery.seeds import Seed, seeds
@@ -26,6 +26,7 @@ from unswitch.symmetries.names import stacks
 from unswitch.symmetries.sites import Site
 
 MOST_SYMMETRIES = 12
+_FEW_ENTRIES = 5  # a longer vector may hold two blocks of three
 
 
 def sites_of(source: Source, keys: Sequence[str]) -> list[Site]:
@@ -40,10 +41,11 @@ def _doubt(grown: Grown) -> str | None:
         return "trade places as the coefficients of collinear predictors also do"
     if is_weights_alone(grown.account):
         return "trade places, and nothing follows them"
-    values = grown.account.aligned
-    if grown.lone and any(is_mixture(s, values) for s, _ in grown.account.parts[:-1]):
+    if grown.lone and grown.follows_a_mixture:
         return "trade places on their own, as those of a prediction from a mixture also can"
-    if grown.lone and not grown.clean and grown.seed.finding.window != 0:
+    finding = grown.seed.finding
+    faint = finding.share == 0 and grown.symmetry.k > _FEW_ENTRIES
+    if grown.lone and finding.window != 0 and (faint or not grown.clean):
         return "trade places, perhaps in blocks and not one by one"
     return None
 

@@ -28,6 +28,7 @@ _CUTS = 12  # of each profile, those with the steadiest gaps
 _BOUNDS = np.array([[0.0, 1.0], [0.02, 0.9], [0.1, 0.75], [0.25, 0.75]])  # quantiles of the gaps
 _FAR = 3.5  # standard deviations
 _MANY = 16  # entries
+_STEADY = 1.25  # times the variance of sorted values
 _SELDOM = 0.05  # of the draws, below which a sample might miss the unusual ones
 _RARE = 16  # draws with an unusual order that are remembered
 _ALIKE = 0.7  # standard deviations, within which two chains have the same value
@@ -139,10 +140,10 @@ def _within(found: Profiles, ordered: Array, chains: Array, window: int) -> Find
     return Finding(strength, chains, found.coordinate(profile[best]), window, share)
 
 
-def _between(found: Profiles, chains: Array) -> Finding | None:
-    values = found.values[:, chains[:32]]
-    means, spreads = values.mean(axis=2), values.var(axis=2).mean(axis=(1, 2))
-    spreads += found.steps**2 / 12 + 1e-300
+def _between(found: Profiles, spreads: Array, chains: Array) -> Finding | None:
+    """`spreads` (F) is the variance of the sorted values within a chain."""
+    values = found.values[:, :32]
+    means, spreads = values.mean(axis=2), spreads + found.steps**2 / 12 + 1e-300
     ordered = np.sort(means, axis=2)
     raw, left = (np.mean((m[:, :, None] - m[:, None]) ** 2, axis=3) for m in (means, ordered))
     noise = 2 * spreads[:, None, None] / values.shape[2]
@@ -165,13 +166,15 @@ def screen(view: Array, chains: int) -> Finding | None:
     """
     found = profiles(view, chains)
     agreeing = _agreeing(found.values)
-    if between := _between(found, agreeing):
-        return between
     own = replace(found, values=found.values[:, agreeing]) if len(agreeing) < chains else found
     ordered = np.sort(own.values, axis=3)
+    raw, spreads = (values.var(axis=2).mean(axis=2) for values in (own.values, ordered))
+    between = _between(own, spreads.mean(axis=1), agreeing)
+    if between and (raw <= _STEADY * spreads).all():  # nothing moves within a chain
+        return between
     within = _within(own, ordered, agreeing, 1)
     if (within is None or within.share < _SELDOM) and (jumps := _jumps(own, ordered, agreeing)):
         return replace(within, rare=jumps.rare) if within else jumps
-    if within is None and len(found.kept) >= 8 * _WINDOW and view.shape[1] <= _MANY:
+    if not (within or between) and len(found.kept) >= 8 * _WINDOW and view.shape[1] <= _MANY:
         return _within(own, ordered, agreeing, _WINDOW)
-    return within
+    return within or between

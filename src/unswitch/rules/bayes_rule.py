@@ -20,6 +20,7 @@ from unswitch.rules.loop import STARTS, Labelling, recentre
 _FULL_COMPONENTS, _FULL_SIZE = 12, 120  # past these, the covariance is taken as diagonal
 _BUDGET = 5000  # search nodes a draw; past it, a draw keeps the better of its old and new match
 _ROUNDS = 30
+_BETTER = 0.01  # for each draw, in the log determinant, for a second start to win
 
 Weight = Array | Callable[[Array], Array] | str | None
 
@@ -84,6 +85,39 @@ def _by_weight(
     return Labelling(perms, objective, gaps, centre, converged)
 
 
+def _refined(
+    theta: Array, start: Labelling, refine: Callable[[Array, Labelling], Labelling]
+) -> Labelling:
+    """From here on, ties keep the order of the first labelling, which no incoming label touched."""
+    aligned = permute(theta, start.permutations).astype(np.float64, copy=False)
+    end = refine(aligned, replace(start, permutations=identity(*theta.shape[:2])))
+    return replace(end, permutations=permute(start.permutations, end.permutations))
+
+
+def _are_shares(theta: Array) -> Array:
+    """(d): the coordinates that vary, and whose sum over the components does not."""
+    return np.asarray(
+        theta[:64].sum(axis=1).std(axis=0) < 1e-3 * theta[:64].std(axis=0).min(axis=0)
+    )
+
+
+def _without_shares(
+    theta: Array, ties: Array | None, starts: int, first: Labelling
+) -> list[Labelling]:
+    """A second start for two components, whose weights the objective counts twice."""
+    free = ~_are_shares(theta)
+    if theta.shape[1] != 2 or free.all() or not free.any():
+        return []
+    own = Gaussian(np.ascontiguousarray(theta[..., free]), None, theta if ties is None else ties)
+    perms = recentre(own, starts=starts).permutations
+    if np.mean(perms[:, 0] == first.permutations[:, 0]) in (0, 1):
+        return []
+    whole = Gaussian(theta)
+    slots = whole.fitted(perms)
+    sums = whole.total(whole.load(slice(None)), perms, slots)
+    return [Labelling(perms, whole.update(sums, len(theta), slots)[1], None, slots)]
+
+
 @threads.reproducible
 def bayes(
     theta: ArrayLike,
@@ -143,12 +177,22 @@ def bayes(
     )
     if not (given or full):
         return replace(start, centre=start.centre.mean)
-    # From here on, ties keep the order of the first labelling, which no incoming label touched.
-    aligned = permute(theta, start.permutations).astype(np.float64, copy=False)
-    first = replace(start, permutations=identity(draws, k))
-    if full:
-        end = _by_covariance(aligned, first, margins)
-    else:
+    if not full:
         weigh: Any = weight if callable(weight) else lambda centre: np.asarray(weight)
-        end = _by_weight(aligned, first.permutations, weigh, margins)
-    return replace(end, permutations=permute(start.permutations, end.permutations))
+        return _refined(
+            theta,
+            start,
+            lambda aligned, first: _by_weight(aligned, first.permutations, weigh, margins),
+        )
+    ends = [
+        _refined(theta, own, lambda aligned, first: _by_covariance(aligned, first, margins))
+        for own in (start, *_without_shares(theta, ties, starts, start))
+    ]
+    if len(ends) == 1:
+        return ends[0]
+    shares = theta[..., _are_shares(theta)]
+    first, second = (
+        end.objective / draws - np.log(permute(shares, end.permutations)[:, 0].var(axis=0)).sum()
+        for end in ends
+    )
+    return ends[int(second < first - _BETTER)]
