@@ -43,3 +43,15 @@ def test_the_examples_run(module, tmp_path, monkeypatch):
 def test_the_reference_lists_every_public_name():
     page = (Path(__file__).parents[1] / "docs/reference.rst").read_text("utf-8")
     assert sorted(re.findall(r"^   ([\w.]+)$", page, re.MULTILINE)) == sorted(PUBLIC)
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_every_public_name_is_documented(name):
+    found = PUBLIC[name]
+    sections = set(re.findall(r"^ *(\w+)\n *-+$", found.__doc__, re.MULTILINE))
+    if inspect.isfunction(found):
+        assert {"Parameters", "Returns", "Examples"} <= sections
+        described = re.findall(r"^\*{0,2}\w+(?:, \*{0,2}\w+)*", inspect.getdoc(found), re.MULTILINE)
+        assert set(inspect.signature(found).parameters) <= set(re.findall(r"\w+", str(described)))
+    else:
+        assert "Examples" in sections or issubclass(found, Exception)

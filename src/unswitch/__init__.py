@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from unswitch.mixtures.mixture import Mixture as Mixture
     from unswitch.mixtures.table import FitTable as FitTable
     from unswitch.mixtures.table import fit_table as fit_table
+    from unswitch.relabelling.comparison import Comparison as Comparison
     from unswitch.relabelling.comparison import compare_rules as compare_rules
     from unswitch.relabelling.pipeline import relabel as relabel
     from unswitch.relabelling.result import Relabelled as Relabelled
@@ -58,6 +59,7 @@ _HOMES = {
     "AmbiguousError": "core.errors",
     "Bootstrap": "studies.result",
     "Choice": "marginal.result",
+    "Comparison": "relabelling.comparison",
     "Consensus": "runs.ensemble.result",
     "CredibleBall": "clusters.result",
     "Evidence": "marginal.result",

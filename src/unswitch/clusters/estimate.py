@@ -58,7 +58,8 @@ def partition(
 
     Examples
     --------
-    >>> p = partition([[0, 0, 0, 1, 1], [7, 7, 7, 2, 2], [1, 1, 0, 0, 0]], rng=0)
+    >>> import unswitch as us
+    >>> p = us.partition([[0, 0, 0, 1, 1], [7, 7, 7, 2, 2], [1, 1, 0, 0, 0]], rng=0)
     >>> p.labels.tolist(), round(p.expected_loss, 3)
     ([0, 0, 0, 1, 1], 0.367)
 

@@ -25,10 +25,27 @@ _DOUBTFUL = 0.5  # a certainty below this is more likely wrong than right
 
 @dataclass(frozen=True, eq=False)
 class CredibleBall:
-    """The partitions within `radius` of the estimate, which hold `probability` of the posterior.
+    """The partitions near the estimate that hold most of the posterior.
 
-    Three draws (n,) show how far the ball reaches: the `farthest` in it, and the farthest of those
-    with the fewest clusters (`coarsest`) and of those with the most (`finest`).
+    Attributes
+    ----------
+    probability, radius
+        The share of the draws in the ball, and their greatest distance from the estimate.
+    farthest, coarsest, finest : array (n,)
+        Three draws that show how far the ball reaches: the farthest in it, and the farthest of
+        those with the fewest clusters and of those with the most.
+
+    References
+    ----------
+    Wade and Ghahramani (2018), Bayesian cluster analysis: point estimation and credible balls.
+    Bayesian Analysis 13, 559-626.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> p = us.partition([[0, 0, 0, 1, 1], [7, 7, 7, 2, 2], [1, 1, 0, 0, 0]], rng=0)
+    >>> p.credible_ball(0.95).farthest.tolist()
+    [0, 0, 1, 1, 1]
     """
 
     probability: float
@@ -53,6 +70,13 @@ class Partition(Result):
         "vi" or "binder".
     max_clusters : int
         The cap on the number of clusters.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> p = us.partition([[0, 0, 0, 1, 1], [7, 7, 7, 2, 2], [1, 1, 0, 0, 0]], rng=0)
+    >>> p.similarity()[0].round(2).tolist()
+    [1.0, 1.0, 0.67, 0.0, 0.0]
     """
 
     labels: Array
@@ -132,9 +156,16 @@ class Partition(Result):
         return CredibleBall(share, radius, *bounds)
 
     def similarity(self, observations: Array | None = None) -> Array:
-        """The probability that each pair of observations shares a cluster, (n, n).
+        """The probability that each pair of observations shares a cluster.
 
-        Give the positions of some `observations` for the matrix among them alone.
+        Parameters
+        ----------
+        observations
+            Positions, for the matrix among those observations alone.
+
+        Returns
+        -------
+        array (n, n)
         """
         n = len(self.labels)
         try:

@@ -59,6 +59,30 @@ def gibbs_proposal(
     rng: Seed = None,
     **reading: Any,
 ) -> GibbsProposal:
-    """A built-in mixture's proposal and target for `block_imh`. It takes `evidence`'s arguments."""
+    """A built-in mixture's posterior and a proposal for it, to give to `block_imh`.
+
+    Parameters
+    ----------
+    y, k, family, prior, rng, **reading
+        As for `evidence`.
+
+    Returns
+    -------
+    GibbsProposal
+        With `rvs`, `logpdf` and the target's `log_density`. A point has a row for each component,
+        with the weight first.
+
+    References
+    ----------
+    Lee and Robert, Importance sampling schemes for evidence approximation in mixture models.
+    Bayesian Analysis; arXiv:1311.6000.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> proposal = us.gibbs_proposal(us.example("acidity"), k=2, rng=0)
+    >>> us.block_imh(proposal.log_density, proposal, blocks=10, rng=0)["posterior"]["x"].shape
+    (4, 160, 2, 3)
+    """
     model = Posterior.of_input(y, family, prior, **reading)
     return GibbsProposal(Dual(model, model.check_k(k), generator(rng)).proposal)

@@ -36,7 +36,26 @@ def _prior_text(settings: dict[str, Any]) -> list[str]:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Evidence(Result):
-    """log p(y | K). If it is not `reliable`, `se` is NaN and `reason` says why."""
+    """The evidence, or marginal likelihood, of a model with K components.
+
+    Attributes
+    ----------
+    log_evidence, se
+        The natural log of p(y | K), and its standard error, which is NaN unless `reliable`.
+    reliable, reason
+        Whether the checks passed, and if not, why.
+    method, details
+        The estimator behind the answer, and what else it reports.
+    parts
+        Every estimator that was run, as `summary` lists them.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> found = us.evidence([0, 1, 0, 2, 9, 12, 10], k=2, family="poisson")
+    >>> found.reliable, found.reason
+    (True, None)
+    """
 
     k: int
     estimate: Estimate
@@ -134,7 +153,24 @@ class Evidence(Result):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Choice(Result):
-    """The evidence for each K, with a uniform prior on those K."""
+    """The evidence for each K, with a uniform prior on those K.
+
+    Attributes
+    ----------
+    evidence
+        Each K's `Evidence`.
+    reliable
+        Whether all of them are.
+    prior
+        The prior's fields, with the defaults filled in.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> choice = us.choose_k([0, 1, 0, 2, 9, 12, 10], k=[1, 2], family="poisson")
+    >>> choice.summary()["posterior"].round(2).tolist()
+    [0.0, 1.0]
+    """
 
     evidence: dict[int, Evidence]
     alternatives: dict[str, list[Estimate]]  # for each column of `sensitivity`

@@ -72,6 +72,14 @@ class Family:
 
     `natural` and `maximise` are static methods that Numba compiles. In them `theta` is (K, D),
     `eta` and `stats` are (K, P), and `constants` is what `constants()` returns.
+
+    The manual's page "Adding a family" writes one in full.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> us.families.Poisson().parameters()[0].name
+    'rate'
     """
 
     name: ClassVar[str]
@@ -174,6 +182,12 @@ class Prior:
     A field left as None is filled from the data by `defaults`. `update`, `log_density` and
     `log_marginal` are static methods that Numba compiles; `hyper` is what `pack` returns, and
     `state` holds the `hidden` hyperparameters, which are sampled too.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> us.priors.Gamma(alpha=4, rate=0.5).alpha
+    4.0
     """
 
     alpha: float = 1.0

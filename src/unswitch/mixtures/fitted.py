@@ -122,9 +122,17 @@ class Fit(Result):
         return bool(np.isnan(self.error_rows()).all())
 
     def probabilities(self, y: Table | None = None, *, x: Table | None = None) -> Array:
-        """Each row's probability (rows, K) of each class, for the fitted data or for new rows.
+        """Each row's probability of each class.
 
-        The columns of a frame or file are found by name, and others are ignored.
+        Parameters
+        ----------
+        y, x
+            New rows and their covariates; by default, the fitted data. The columns of a frame or
+            file are found by name, and others are ignored.
+
+        Returns
+        -------
+        array (n, K)
         """
         if y is None and x is not None:
             raise InputError("x goes with new rows. Give them as y.")

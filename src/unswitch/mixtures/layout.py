@@ -18,6 +18,21 @@ class Parameter:
 
     A simplex sums to one along its last axis. A covariance takes its lower triangle's slots in
     the row, and a probability p takes two, (1 − p, p). Entries outside `mask` are always zero.
+
+    Parameters
+    ----------
+    name, kind
+        Its name in results, and the values that it can take.
+    coords
+        The name of each of its axes, with the names along it. A single number has none.
+    shared
+        Whether all components have one value.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> us.families.Parameter("probability", "probability", {"item": ["a", "b", "c"]}).shape
+    (3,)
     """
 
     name: str

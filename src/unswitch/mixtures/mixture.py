@@ -107,7 +107,20 @@ class Mixture:
     def simulate(
         self, n: int | None = None, *, x: Table | None = None, rng: Seed = None
     ) -> tuple[Array, Array]:
-        """(observations, allocations). With covariates, `n` is their number of rows."""
+        """Draw a sample from the mixture.
+
+        Parameters
+        ----------
+        n, x
+            The number of observations, or else their covariates.
+        rng
+            A seed or a NumPy Generator.
+
+        Returns
+        -------
+        observations, allocations
+            The sample, and the component that each row came from, counted from 0.
+        """
         design = self.design(x, n)
         y, z = self.draw(
             whole_number("n", n if design is None else len(design)), design, generator(rng)
@@ -138,15 +151,45 @@ class Mixture:
         return observe(table.frame, self.family, x, chosen)[1]
 
     def log_density(self, y: Table, *, x: Table | None = None) -> Array:
-        """The log density of each observation."""
+        """The log density of each observation.
+
+        Parameters
+        ----------
+        y, x
+            Observations in the form of the data, and their covariates if the family takes any.
+
+        Returns
+        -------
+        array (n,)
+        """
         return np.asarray(logsumexp(self.log_terms(self.observe(y, x)), axis=1))
 
     def density(self, y: Table, *, x: Table | None = None) -> Array:
-        """The density of each observation."""
+        """The density of each observation.
+
+        Parameters
+        ----------
+        y, x
+            Observations in the form of the data, and their covariates if the family takes any.
+
+        Returns
+        -------
+        array (n,)
+        """
         return np.exp(self.log_density(y, x=x))
 
     def probabilities(self, y: Table, *, x: Table | None = None) -> Array:
-        """The classification probabilities (n, K)."""
+        """Each observation's probability of belonging to each component.
+
+        Parameters
+        ----------
+        y, x
+            Observations in the form of the data, and their covariates if the family takes any.
+
+        Returns
+        -------
+        array (n, K)
+        """
         return self.classify(self.observe(y, x))
 
     def classify(self, data: Observations) -> Array:
@@ -157,7 +200,19 @@ class Mixture:
     def complete_data_estimate(
         self, y: Table, allocations: ArrayLike, *, x: Table | None = None
     ) -> Mixture:
-        """The maximum likelihood estimate θ* when the 0-based allocations are known."""
+        """The maximum likelihood estimate, θ*, when each observation's component is known.
+
+        Parameters
+        ----------
+        y, x
+            Observations in the form of the data, and their covariates if the family takes any.
+        allocations
+            Each observation's component, counted from 0.
+
+        Returns
+        -------
+        Mixture
+        """
         model, z = self.model(self.observe(y, x)), np.asarray(allocations)
         if z.shape != (model.n,) or not np.isin(z, np.arange(self.k)).all():
             raise InputError(f"allocations must be {model.n} labels from 0 to {self.k - 1}.")
@@ -176,9 +231,20 @@ class Mixture:
         return self.model(Observations(self.draw(n, design, np.random.default_rng(0))[0], design))
 
     def information(self, kind: str = "expected", *, x: Table | None = None) -> pd.DataFrame:
-        """The information in one observation about the free parameters.
+        """The Fisher information in one observation about the free parameters.
 
-        `kind` is "expected" (J), "complete" (J_aug, with its allocation) or "missing" (J_aug − J).
+        Parameters
+        ----------
+        kind
+            "expected" (J), "complete" (J_aug, when its component is known too) or "missing" (J_aug
+            − J).
+        x
+            The covariates to average over, for a regression.
+
+        Returns
+        -------
+        DataFrame
+            A row and a column for each free parameter.
         """
         model = self.own_model(self.design(x))
         sums = expected_scores(model, model.inward(self.rows))

@@ -45,6 +45,13 @@ class FitTable(Result):
     ----------
     fits : dict
         Each `Fit` by (form of covariance, k), or by k if the family has no such forms.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> table = us.fit_table([0, 1, 2, 19, 20, 21], k=[1, 2], family="poisson", rng=0)
+    >>> table.fits[2].bic < table.fits[1].bic
+    True
     """
 
     fits: dict[tuple[str, int] | int, Fit]

@@ -20,7 +20,22 @@ def _checked(permutations: Array, draws: int) -> Array:
 
 
 def invert(permutations: Array) -> Array:
-    """The inverse of each permutation along the last axis."""
+    """The inverse of each permutation along the last axis.
+
+    Parameters
+    ----------
+    permutations : array (..., K)
+
+    Returns
+    -------
+    array (..., K)
+
+    Examples
+    --------
+    >>> import numpy as np, unswitch as us
+    >>> us.permutations.invert(np.array([1, 2, 0])).tolist()
+    [2, 0, 1]
+    """
     inverse = np.empty_like(permutations)
     np.put_along_axis(inverse, permutations, np.arange(permutations.shape[-1]), axis=-1)
     return inverse
@@ -55,8 +70,8 @@ def permute(values: Array, permutations: Array, axes: tuple[int, ...] = (0,)) ->
 
     Examples
     --------
-    >>> import numpy as np
-    >>> permute(np.array([[10, 20, 30]]), np.array([[1, 2, 0]])).tolist()
+    >>> import numpy as np, unswitch as us
+    >>> us.permutations.permute(np.array([[10, 20, 30]]), np.array([[1, 2, 0]])).tolist()
     [[20, 30, 10]]
     """
     values, permutations = np.asarray(values), _checked(permutations, len(values))
@@ -103,8 +118,8 @@ def relabel_values(labels: Array, permutations: Array, base: int = 0) -> Array:
 
     Examples
     --------
-    >>> import numpy as np
-    >>> relabel_values(np.array([[0, 1, 1]]), np.array([[1, 2, 0]])).tolist()
+    >>> import numpy as np, unswitch as us
+    >>> us.permutations.relabel_values(np.array([[0, 1, 1]]), np.array([[1, 2, 0]])).tolist()
     [[2, 0, 0]]
     """
     labels, permutations = np.asarray(labels), _checked(permutations, len(labels))

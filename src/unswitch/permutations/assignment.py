@@ -253,7 +253,8 @@ def assign(costs: ArrayLike) -> Array:
 
     Examples
     --------
-    >>> assign([[[4, 1], [2, 9]]]).tolist()
+    >>> import unswitch as us
+    >>> us.permutations.assign([[[4, 1], [2, 9]]]).tolist()
     [[1, 0]]
     """
     costs = real_array("costs", costs, 3, "(draws, K, K)")
@@ -271,7 +272,24 @@ def assign(costs: ArrayLike) -> Array:
 
 
 def common_order(permutations: Array, reference: Array) -> Array:
-    """The order of slots with which `permutations[:, order]` agrees best with `reference`."""
+    """The order of slots with which `permutations[:, order]` agrees best with `reference`.
+
+    Parameters
+    ----------
+    permutations, reference : array (S, K)
+        Two labellings of the same draws.
+
+    Returns
+    -------
+    array (K,)
+
+    Examples
+    --------
+    >>> import numpy as np, unswitch as us
+    >>> first, second = np.array([[0, 1, 2]]), np.array([[1, 2, 0]])
+    >>> us.permutations.common_order(first, second).tolist()
+    [1, 2, 0]
+    """
     k = reference.shape[1]
     matches = np.take_along_axis(invert(permutations), reference, axis=1) + k * np.arange(k)
     return assign(-np.bincount(matches.ravel(), minlength=k * k).reshape(1, k, k))[0]

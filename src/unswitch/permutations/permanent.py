@@ -11,6 +11,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unswitch.core import threads
 from unswitch.core.compiled import kernel, lean
@@ -214,14 +215,51 @@ def _permanents(
     return out.reshape(entries.shape[:-2]), marginals.reshape(entries.shape if shares else 0)
 
 
-def log_permanent(log_entries: Any, *, tolerance: float = 1e-13, largest: int = MAX_BLOCK) -> Array:
-    """log Σ_σ exp(Σ_k log_entries[..., k, σ(k)]), with a relative error below `tolerance`.
+def log_permanent(
+    log_entries: ArrayLike, *, tolerance: float = 1e-13, largest: int = MAX_BLOCK
+) -> Array:
+    """The log of a sum over all permutations: log Σ_σ exp(Σ_k log_entries[..., k, σ(k)]).
 
-    A matrix is refused if it does not split into blocks of at most `largest` rows.
+    Parameters
+    ----------
+    log_entries : array (..., K, K)
+        The logs of each matrix's entries.
+    tolerance
+        A bound on the relative error.
+    largest
+        A matrix is refused if it does not split into blocks of at most this many rows.
+
+    Returns
+    -------
+    array (...)
+
+    Examples
+    --------
+    >>> import numpy as np, unswitch as us
+    >>> round(float(np.exp(us.permutations.log_permanent(np.zeros((3, 3))))))
+    6
     """
     return _permanents(log_entries, tolerance, min(largest, MAX_BLOCK), shares=False)[0]
 
 
-def permanent_marginals(log_entries: Any, *, tolerance: float = 1e-13) -> tuple[Array, Array]:
-    """The log permanents, and P(slot k takes component j) as (..., K, K)."""
+def permanent_marginals(log_entries: ArrayLike, *, tolerance: float = 1e-13) -> tuple[Array, Array]:
+    """Log permanents, and the share of each that comes from each entry.
+
+    Parameters
+    ----------
+    log_entries, tolerance
+        As for `log_permanent`.
+
+    Returns
+    -------
+    log_permanents : array (...)
+    marginals : array (..., K, K)
+        The probability that slot k takes component j.
+
+    Examples
+    --------
+    >>> import numpy as np, unswitch as us
+    >>> us.permutations.permanent_marginals(np.log([[3, 1], [1, 1]]))[1].round(2).tolist()
+    [[0.75, 0.25], [0.25, 0.75]]
+    """
     return _permanents(log_entries, tolerance, MAX_BLOCK, shares=True)

@@ -31,12 +31,28 @@ MAX_FULL_SIZE = 3000
 
 @dataclass(frozen=True)
 class Match:
-    """For each draw: the best permutation, its loss, and whether the search proved it best."""
+    """The result of `quadratic_match`, for each draw.
+
+    Attributes
+    ----------
+    permutations, losses
+        The best permutation (S, K), and its loss.
+    proven
+        Whether the search proved it best.
+    margins
+        The second-best loss minus the best, if asked for.
+
+    Examples
+    --------
+    >>> import numpy as np, unswitch as us
+    >>> us.permutations.quadratic_match([[[5], [1]]], [[0], [5]], np.eye(2)).proven.tolist()
+    [True]
+    """
 
     permutations: Array
     losses: Array
     proven: Array
-    margins: Array | None  # the second-best loss minus the best, if asked for
+    margins: Array | None
 
 
 @lean
@@ -167,8 +183,8 @@ def quadratic_match(
 
     Examples
     --------
-    >>> import numpy as np
-    >>> quadratic_match([[[5], [1]]], [[0], [5]], np.eye(2)).losses.tolist()
+    >>> import numpy as np, unswitch as us
+    >>> us.permutations.quadratic_match([[[5], [1]]], [[0], [5]], np.eye(2)).losses.tolist()
     [1.0]
     """
     theta, centres, weight = _checked(theta, reference, weight)
@@ -208,7 +224,8 @@ def best_match(theta: ArrayLike, reference: ArrayLike, weight: ArrayLike) -> Arr
 
     Examples
     --------
-    >>> best_match([[[5], [1]]], [[0], [5]], [[2, 1], [1, 2]]).tolist()
+    >>> import unswitch as us
+    >>> us.permutations.best_match([[[5], [1]]], [[0], [5]], [[2, 1], [1, 2]]).tolist()
     [[1, 0]]
     """
     match = quadratic_match(theta, reference, weight)
@@ -252,8 +269,9 @@ def log_gaussian_sum(
 
     Examples
     --------
-    >>> import numpy as np
-    >>> np.exp(log_gaussian_sum([[[0], [0]]], [[0], [0]], np.eye(2))).round(6).tolist()
+    >>> import numpy as np, unswitch as us
+    >>> total = us.permutations.log_gaussian_sum([[[0], [0]]], [[0], [0]], np.eye(2))
+    >>> np.exp(total).round(6).tolist()
     [2.0]
     """
     fixed = None if shared is None else real_array("shared", shared)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from unswitch.core import threads
 from unswitch.core.errors import Array, InputError, LimitError, listing, unknown
@@ -22,6 +23,7 @@ from unswitch.relabelling.pipeline import finish, prepare, relabel
 from unswitch.relabelling.result import Relabelled
 from unswitch.symmetries.elements import Elements
 from unswitch.symmetries.groups import Permutation
+from unswitch.symmetries.statement import Axes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -29,12 +31,31 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Comparison(Result):
-    """Each rule's result, in one common order of components."""
+    """Each rule's result, in one common order of components.
+
+    Attributes
+    ----------
+    results
+        Each rule's `Relabelled`, by name.
+    clusterings
+        Each observation's cluster under each rule, if the draws have labels or probabilities.
+    skipped
+        Why each of the other rules was not run.
+    truth
+        The true labels, if given.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> compared = us.compare_rules(us.example("stan_gmm"), only=["bayes", "pivot"])
+    >>> compared.results["pivot"].verdict
+    'resolved'
+    """
 
     results: dict[str, Relabelled]
-    clusterings: pd.DataFrame  # each observation's cluster under each rule, if that can be had
+    clusterings: pd.DataFrame
     skipped: dict[str, str]
-    truth: Array | None  # the true allocations
+    truth: Array | None
 
     def agreement(self) -> pd.DataFrame:
         """For each pair of rules, the share of draws that they label alike."""
@@ -80,18 +101,37 @@ class Comparison(Result):
 
 @threads.reproducible
 def compare_rules(
-    draws: Any,
-    components: Any = None,
-    labels: Any = None,
+    draws: object,
+    components: Axes | None = None,
+    labels: Mapping[str, int] | None = None,
     *,
     only: str | Sequence[str] | None = None,
-    truth: Any = None,
+    truth: Mapping[str, ArrayLike] | ArrayLike | None = None,
     **options: Any,
 ) -> Comparison:
-    """Run every rule whose inputs are there, or `only` some. The other arguments are `relabel`'s.
+    """Relabel by several rules, to see whether the answer depends on the rule.
 
-    `truth` puts the components in its order: a mapping of variables to true values, or the true
-    0-based allocations.
+    Parameters
+    ----------
+    draws, components, labels, **options
+        As for `relabel`.
+    only
+        The rules to run. By default, every rule whose inputs are there.
+    truth
+        Puts the components in its order: a mapping of variables to true values, or each
+        observation's true label from 0.
+
+    Returns
+    -------
+    Comparison
+        With each rule's `results` and `clusterings`, and their `agreement()`.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> compared = us.compare_rules(us.example("stan_gmm"), only=["bayes", "pivot"])
+    >>> float(compared.agreement().loc["bayes", "pivot"])
+    1.0
     """
     for name in options.keys() - (
         accepted := inspect.signature(relabel).parameters.keys() - {"method"}

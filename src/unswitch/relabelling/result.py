@@ -61,6 +61,13 @@ class Relabelled(Answers, Result):
         The pairs of components, counted from 0, that cannot be told apart, in the best mode.
     modes
         Lists of the positions of chains that agree, the best first. See `mode` and `mode_table`.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> result = us.relabel(us.example("stan_stuck"))
+    >>> result.verdict, result.modes, result.mode(0).verdict
+    ('unresolved', [[0, 1, 3], [2]], 'resolved')
     """
 
     @property

@@ -154,8 +154,9 @@ def bayes(
 
     Examples
     --------
+    >>> import unswitch as us
     >>> theta = [[[0.0], [5.0]], [[5.2], [0.1]], [[-0.1], [4.9]]]
-    >>> bayes(theta).permutations.tolist()
+    >>> us.rules.bayes(theta).permutations.tolist()
     [[0, 1], [1, 0], [0, 1]]
     """
     theta = component_draws(theta)

@@ -73,7 +73,25 @@ def add_relabelled(block: Array, perms: Array) -> Array:
 
 @dataclass(frozen=True)
 class Probabilities:
-    """p[s, i, k], the chance under draw s that observation i belongs to component k."""
+    """p[s, i, k], the chance under draw s that observation i belongs to component k.
+
+    Give it to a rule in place of an array that would be too large to hold.
+
+    Parameters
+    ----------
+    shape
+        (S, n, K).
+    fetch
+        A function from a slice or positions of m draws to a new array (m, K, n).
+
+    Examples
+    --------
+    >>> import numpy as np, unswitch as us
+    >>> p = np.array([[[0.1, 0.9], [0.8, 0.2]], [[0.9, 0.1], [0.3, 0.7]]])
+    >>> lazy = us.rules.Probabilities(p.shape, lambda rows: p[rows].swapaxes(1, 2).copy())
+    >>> np.array_equal(us.rules.stephens(lazy).permutations, us.rules.stephens(p).permutations)
+    True
+    """
 
     shape: tuple[int, int, int]
     fetch: Callable[[Any], Array]  # some draws, as a new array (m, K, n)

@@ -134,8 +134,10 @@ def data_based(
 
     Examples
     --------
+    >>> import unswitch as us
     >>> z = [[0, 0, 1], [1, 1, 0], [0, 0, 1]]
-    >>> data_based(z, [0.0, 0.5, 9.0], centres=[0, 9], scales=[1, 1]).permutations.tolist()
+    >>> found = us.rules.data_based(z, [0.0, 0.5, 9.0], centres=[0, 9], scales=[1, 1])
+    >>> found.permutations.tolist()
     [[0, 1], [1, 0], [0, 1]]
 
     References

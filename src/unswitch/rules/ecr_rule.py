@@ -90,8 +90,9 @@ def ecr(
 
     Examples
     --------
+    >>> import unswitch as us
     >>> z = [[0, 0, 1], [1, 1, 0], [0, 0, 1]]
-    >>> ecr(z, [0, 0, 1]).permutations.tolist()
+    >>> us.rules.ecr(z, [0, 0, 1]).permutations.tolist()
     [[0, 1], [1, 0], [0, 1]]
 
     References
@@ -137,8 +138,9 @@ def ecr_iterative_1(
 
     Examples
     --------
+    >>> import unswitch as us
     >>> z = [[0, 0, 1], [1, 1, 0], [0, 0, 1]]
-    >>> ecr_iterative_1(z).permutations.tolist()
+    >>> us.rules.ecr_iterative_1(z).permutations.tolist()
     [[0, 1], [1, 0], [0, 1]]
 
     References
@@ -180,8 +182,9 @@ def ecr_iterative_2(
 
     Examples
     --------
+    >>> import unswitch as us
     >>> p = [[[0.1, 0.9], [0.8, 0.2]], [[0.9, 0.1], [0.3, 0.7]]]
-    >>> ecr_iterative_2([[1, 0], [0, 1]], p).permutations.tolist()
+    >>> us.rules.ecr_iterative_2([[1, 0], [0, 1]], p).permutations.tolist()
     [[0, 1], [1, 0]]
 
     References

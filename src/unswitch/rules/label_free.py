@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -49,8 +49,9 @@ def point_set_estimate(
 
     Examples
     --------
+    >>> import unswitch as us
     >>> theta = [[[0.0], [5.0]], [[5.2], [0.1]], [[-0.1], [4.9]]]
-    >>> point_set_estimate(theta).permutations.tolist()
+    >>> us.rules.point_set_estimate(theta).permutations.tolist()
     [[0, 1], [1, 0], [0, 1]]
 
     References
@@ -103,12 +104,47 @@ def point_set_estimate(
 
 
 def density_estimate(
-    model: Model, theta: Array, *, occupied: Any = None, margins: bool = False, rng: Seed = 0
+    model: Model,
+    theta: Array,
+    *,
+    occupied: ArrayLike | None = None,
+    margins: bool = False,
+    rng: Seed = 0,
 ) -> Labelling:
     """Minimise the posterior mean Kullback-Leibler distance to the mixture density.
 
     That is a maximum likelihood fit to the posterior predictive distribution, which is simulated.
-    `theta` is a built-in model's (S, K, 1 + D). The objective is the cross entropy.
+    It is simplest to reach as `relabel(draws, method="density")`.
+
+    Parameters
+    ----------
+    model
+        A built-in model with its data, such as `Relabelled.model`.
+    theta : array (S, K, 1 + D)
+        Draws in that model's own coordinates, with the weight first.
+    occupied : array (S, K), optional
+        False for empty components.
+    margins
+        Whether to find each draw's second-best match too.
+    rng
+        The seed of the simulation.
+
+    Returns
+    -------
+    Labelling
+        Its `centre` is the estimate, and its `objective` the cross entropy.
+
+    References
+    ----------
+    Celeux, Hurn and Robert (2000), Computational and inferential difficulties with mixture
+    posterior distributions. JASA 95, 957-970.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> draws = us.sample(us.example("acidity"), k=2, draws=200, thin=1, rng=0)
+    >>> us.relabel(draws, method="density").details["estimate"]["mean"].round().tolist()
+    [4.0, 6.0]
     """
     from unswitch.mixtures.data import Observations
     from unswitch.mixtures.em import climb

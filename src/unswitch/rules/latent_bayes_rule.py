@@ -16,7 +16,20 @@ from unswitch.rules.loop import Labelling
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LatentLabelling(Labelling):
-    """With the two terms (K, d) of Var(θ | y) = E Var(θ | z, y) + Var E(θ | z, y)."""
+    """A `Labelling` from `latent_bayes`, with the two terms of the posterior variance.
+
+    Attributes
+    ----------
+    within, between : array (K, d)
+        E Var(θ | z, y) and Var E(θ | z, y), which add up to Var(θ | y).
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> theta = [[[0.0], [5.0]], [[5.2], [0.1]], [[-0.1], [4.9]]]
+    >>> us.rules.latent_bayes(theta, means=theta).between.shape
+    (2, 1)
+    """
 
     within: Array
     between: Array
@@ -54,8 +67,9 @@ def latent_bayes(
 
     Examples
     --------
+    >>> import unswitch as us
     >>> theta = [[[0.0], [5.0]], [[5.2], [0.1]], [[-0.1], [4.9]]]
-    >>> latent_bayes(theta, means=theta).permutations.tolist()
+    >>> us.rules.latent_bayes(theta, means=theta).permutations.tolist()
     [[0, 1], [1, 0], [0, 1]]
     """
     theta, means = component_draws(theta), component_draws(means, "means")

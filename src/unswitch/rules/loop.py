@@ -21,12 +21,33 @@ _TASKS = 8
 
 @dataclass(frozen=True, eq=False)
 class Labelling:
-    """`relabelled[s, k] = raw[s, permutations[s, k]]`, and the objective (lower is better)."""
+    """What a labelling rule found.
+
+    Attributes
+    ----------
+    permutations : array (S, K)
+        `relabelled[s, k] = raw[s, permutations[s, k]]`.
+    objective
+        The rule's own loss. Lower is better.
+    margins
+        The second-best cost of each draw minus the best, if asked for.
+    centre
+        What the draws were matched to.
+    converged
+        False if the rule was still moving when it stopped.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> theta = [[[0.0], [5.0]], [[5.2], [0.1]], [[-0.1], [4.9]]]
+    >>> us.rules.bayes(theta).converged
+    True
+    """
 
     permutations: Array
     objective: float
-    margins: Array | None = None  # second-best minus best cost of each draw, if asked for
-    centre: Any = None  # what the draws were matched to
+    margins: Array | None = None
+    centre: Any = None
     converged: bool = True
 
 

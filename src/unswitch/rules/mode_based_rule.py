@@ -19,7 +19,20 @@ _SAME_MODE = 0.3  # in posterior standard deviations, in every coordinate
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ModeLabelling(Labelling):
-    """`minor` marks the draws that climbed to another mode than the highest."""
+    """A `Labelling` from `mode_based`.
+
+    Attributes
+    ----------
+    minor : array (S,)
+        True for the draws that climbed to another mode than the highest.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> theta = [[[0.0], [5.0]], [[5.2], [0.1]], [[-0.1], [4.9]]]
+    >>> us.rules.mode_based(theta, [[0, 5], [5, 0], [0, 5]], [0, 0, 0]).minor.tolist()
+    [False, False, False]
+    """
 
     minor: Array
 
@@ -52,8 +65,9 @@ def mode_based(
 
     Examples
     --------
+    >>> import unswitch as us
     >>> theta = [[[0.0], [5.0]], [[5.2], [0.1]], [[-0.1], [4.9]]]
-    >>> mode_based(theta, [[0, 5], [5, 0], [0, 5]], [0, 0, 0]).permutations.tolist()
+    >>> us.rules.mode_based(theta, [[0, 5], [5, 0], [0, 5]], [0, 0, 0]).permutations.tolist()
     [[0, 1], [1, 0], [0, 1]]
 
     References

@@ -30,8 +30,9 @@ def order(theta: ArrayLike, by: int | Sequence[int] = 0) -> Labelling:
 
     Examples
     --------
+    >>> import unswitch as us
     >>> theta = [[[0.0], [5.0]], [[5.2], [0.1]], [[-0.1], [4.9]]]
-    >>> order(theta).permutations.tolist()
+    >>> us.rules.order(theta).permutations.tolist()
     [[0, 1], [1, 0], [0, 1]]
     """
     theta = component_draws(theta)

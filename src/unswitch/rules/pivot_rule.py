@@ -44,8 +44,9 @@ def pivot(
 
     Examples
     --------
+    >>> import unswitch as us
     >>> theta = [[[0.0], [5.0]], [[5.2], [0.1]], [[-0.1], [4.9]]]
-    >>> pivot(theta, [[0], [5]]).permutations.tolist()
+    >>> us.rules.pivot(theta, [[0], [5]]).permutations.tolist()
     [[0, 1], [1, 0], [0, 1]]
     """
     theta = component_draws(theta)

@@ -21,11 +21,30 @@ LEAST_SHARE = 0.02
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PointProcess(Labelling):
-    """The first `components` slots are the clusters, and the others take what is left over."""
+    """A `Labelling` from `point_process`.
 
-    components: int  # the most frequent number of occupied components
-    component_shares: Array  # the share of draws with 0, 1, …, K of them
-    non_permutation_rate: float  # among the draws with that number
+    Attributes
+    ----------
+    components
+        The most frequent number of occupied components. That many slots come first and are the
+        clusters, and the others take what is left over.
+    component_shares
+        The share of draws with 0, 1, …, K occupied components.
+    non_permutation_rate
+        Among the draws with the most frequent number, the share whose components do not fall one in
+        each cluster.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> theta = [[[0.0], [5.0]], [[5.2], [0.1]], [[-0.1], [4.9]]]
+    >>> us.rules.point_process(theta).non_permutation_rate
+    0.0
+    """
+
+    components: int
+    component_shares: Array
+    non_permutation_rate: float
 
 
 def _classify(points: Gaussian, slots: Slots) -> Array:
@@ -88,8 +107,9 @@ def point_process(
 
     Examples
     --------
+    >>> import unswitch as us
     >>> theta = [[[0.0], [5.0]], [[5.2], [0.1]], [[-0.1], [4.9]]]
-    >>> point_process(theta).components
+    >>> us.rules.point_process(theta).components
     2
 
     References

@@ -19,7 +19,24 @@ from unswitch.rules.loop import Labelling, spread_rows
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SoftLabelling(Labelling):
-    """The most probable permutations, and P(slot k takes component j) for each draw, (S, K, K)."""
+    """A `Labelling` from `probabilistic`, with each draw's most probable permutation.
+
+    Attributes
+    ----------
+    marginals : array (S, K, K)
+        The probability that slot k takes component j.
+    sweeps
+        The number of steps of EM.
+
+    Examples
+    --------
+    >>> import numpy as np, unswitch as us
+    >>> theta = [[[0.0], [5.0]], [[5.2], [0.1]], [[-0.1], [4.9]]]
+    >>> z = [[0, 0, 1], [1, 1, 0], [0, 0, 1]]
+    >>> y = np.array([[0.0], [0.2], [5.0]])
+    >>> us.rules.probabilistic(theta, z, lambda means: -((y - means.T) ** 2) / 2).marginals.shape
+    (3, 2, 2)
+    """
 
     marginals: Array
     sweeps: int
@@ -57,11 +74,12 @@ def probabilistic(
 
     Examples
     --------
-    >>> import numpy as np
+    >>> import numpy as np, unswitch as us
     >>> theta = [[[0.0], [5.0]], [[5.2], [0.1]], [[-0.1], [4.9]]]
     >>> z = [[0, 0, 1], [1, 1, 0], [0, 0, 1]]
     >>> y = np.array([[0.0], [0.2], [5.0]])
-    >>> probabilistic(theta, z, lambda means: -((y - means.T) ** 2) / 2).permutations.tolist()
+    >>> found = us.rules.probabilistic(theta, z, lambda means: -((y - means.T) ** 2) / 2)
+    >>> found.permutations.tolist()
     [[0, 1], [1, 0], [0, 1]]
 
     References

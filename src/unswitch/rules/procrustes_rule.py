@@ -99,7 +99,8 @@ def procrustes(theta: ArrayLike) -> Orientation:
 
     Examples
     --------
-    >>> found = procrustes([[[3, 0, 0], [0, 1, 0]], [[0, -1, 0], [3, 0, 0]]])
+    >>> import unswitch as us
+    >>> found = us.rules.procrustes([[[3, 0, 0], [0, 1, 0]], [[0, -1, 0], [3, 0, 0]]])
     >>> (found.centre.round(6) + 0).tolist()
     [[3.0, 0.0, 0.0], [0.0, 1.0, 0.0]]
 

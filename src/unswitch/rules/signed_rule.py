@@ -32,6 +32,12 @@ class Orientation:
         The sum of their squared distances to it.
     converged : bool
         False if the search was still moving when it stopped.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> round(us.rules.signed([[[1, 2], [5, 0]], [[-5, 0], [1, 2]]]).objective, 6)
+    0.0
     """
 
     elements: Elements
@@ -131,8 +137,8 @@ def signed(
 
     Examples
     --------
-    >>> import numpy as np
-    >>> found = signed([[[1, 2], [5, 0]], [[-5, 0], [1, 2]]])
+    >>> import unswitch as us
+    >>> found = us.rules.signed([[[1, 2], [5, 0]], [[-5, 0], [1, 2]]])
     >>> found.centre.round(6).tolist()
     [[1.0, 2.0], [5.0, 0.0]]
     """

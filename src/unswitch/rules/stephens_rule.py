@@ -85,8 +85,9 @@ def stephens(
 
     Examples
     --------
+    >>> import unswitch as us
     >>> p = [[[0.1, 0.9], [0.8, 0.2]], [[0.9, 0.1], [0.3, 0.7]]]
-    >>> stephens(p).permutations.tolist()
+    >>> us.rules.stephens(p).permutations.tolist()
     [[0, 1], [1, 0]]
 
     References

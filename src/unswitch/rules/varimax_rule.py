@@ -89,8 +89,9 @@ def varimax(factors: ArrayLike) -> Array:
 
     Examples
     --------
+    >>> import unswitch as us
     >>> factors = [[2, 2, 1, 1], [2, 2, -1, -1]]
-    >>> ((varimax(factors).T @ factors).round(2) + 0).tolist()
+    >>> ((us.rules.varimax(factors).T @ factors).round(2) + 0).tolist()
     [[2.83, 2.83, 0.0, 0.0], [0.0, 0.0, 1.41, 1.41]]
 
     References
@@ -120,7 +121,9 @@ def varimax_signed(theta: ArrayLike) -> Orientation:
 
     Examples
     --------
-    >>> found = varimax_signed([[[2, 2, 1, 1], [2, 2, -1, -1]], [[2, 2, -1, -1], [-2, -2, -1, -1]]])
+    >>> import unswitch as us
+    >>> theta = [[[2, 2, 1, 1], [2, 2, -1, -1]], [[2, 2, -1, -1], [-2, -2, -1, -1]]]
+    >>> found = us.rules.varimax_signed(theta)
     >>> round(found.objective, 6)
     0.0
 

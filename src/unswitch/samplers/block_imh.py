@@ -9,9 +9,11 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from concurrent.futures import Executor
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unswitch.core import threads
 from unswitch.core.compiled import kernel
@@ -144,32 +146,76 @@ def _draw(proposal: Any, count: int, rng: np.random.Generator) -> Any:
         ) from error
 
 
+class Distribution(Protocol):
+    """What `block_imh` needs of a proposal."""
+
+    def rvs(self, *, size: int, random_state: np.random.Generator) -> ArrayLike: ...
+
+    def logpdf(self, points: Array, /) -> ArrayLike: ...
+
+
 def block_imh(
-    log_density: Callable[..., Any],
-    proposal: Any,
+    log_density: Callable[[Array], ArrayLike],
+    proposal: Distribution,
     *,
     blocks: int = 1000,
     p: int = 16,
     ordering: str = "random",
     chains: int = 4,
     warmup: int = 10,
-    initial: Any = None,
-    statistic: Callable[[Array], Any] | None = None,
+    initial: ArrayLike | None = None,
+    statistic: Callable[[Array], ArrayLike] | None = None,
     vectorised: bool = True,
-    executor: Any = None,
+    executor: Executor | None = None,
     progress: bool | None = None,
     rng: Seed = None,
 ) -> xr.DataTree:
-    """Sample by blocks of `p` independent proposals, and estimate an expectation four ways.
+    """Sample by blocks of independent proposals, and estimate an expectation four ways.
 
-    `proposal` has `rvs(size=, random_state=)` and `logpdf`, as SciPy's distributions do.
-    `log_density` takes all points at once; or one at a time, with `vectorised=False` or on an
-    `executor`. `statistic` maps points to what is averaged, by default themselves. The first
-    `warmup` blocks are left out.
+    Parameters
+    ----------
+    log_density
+        The target, up to a constant, as a function of all of a block's points at once.
+    proposal
+        An object with `rvs(size=, random_state=)` and `logpdf`, as SciPy's distributions have. Its
+        tails must be wider than the target's.
+    blocks, p
+        The number of blocks that each chain keeps, and of proposals in a block.
+    ordering
+        How a block's p short chains go through its proposals: "random", "same", "circular",
+        "half_reversed", "stratified", or "perron" when p + 1 is prime.
+    chains, warmup
+        The number of chains, and of first blocks to leave out.
+    initial
+        The point to start from. By default it comes from the proposal.
+    statistic
+        A function from points to what is averaged, by default themselves.
+    vectorised, executor
+        With `vectorised=False`, or on an executor, `log_density` takes one point at a time.
+    progress
+        Whether to show a progress bar.
+    rng
+        A seed or a NumPy Generator.
 
-    The group `posterior` holds an ordinary chain. `estimates` holds the mean and its standard
-    error from that "chain", and from all short chains by their "visits", their "acceptance"
-    probabilities, and their exact "expected" visits.
+    Returns
+    -------
+    DataTree
+        The group `posterior` holds an ordinary chain. `estimates` holds the mean and its standard
+        error from that "chain", and from all short chains by their "visits", their "acceptance"
+        probabilities, and their exact "expected" visits.
+
+    References
+    ----------
+    Jacob, Robert and Smith (2011), Using parallel computation to improve independent Metropolis-
+    Hastings based estimation. JCGS 20, 616-635.
+
+    Examples
+    --------
+    >>> import numpy as np, unswitch as us
+    >>> from scipy import stats
+    >>> tree = us.block_imh(lambda x: -0.5 * x**2, stats.cauchy(), statistic=np.square, rng=0)
+    >>> round(float(tree["estimates"]["mean"].sel(estimator="expected")), 1)
+    1.0
     """
     import xarray as xr
 

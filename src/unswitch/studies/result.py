@@ -93,7 +93,21 @@ class Replicated(Repeated):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Study(Replicated, LabelFreeStudy):
-    """A simulation study of known mixtures: each estimator's errors under each labelling."""
+    """A simulation study of known mixtures: each estimator's errors under each labelling.
+
+    Attributes
+    ----------
+    schemes
+        The names of the labellings, which index the tables and `estimates`.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> truth = us.Mixture(weight=[0.3, 0.7], mean=[0, 4], variance=1)
+    >>> table = us.study(truth, n=200, replicates=50, rng=0).summary()
+    >>> bool(table["coverage"].mean() > 0.85)
+    True
+    """
 
     def summary(self, *, sound_only: bool = False) -> pd.DataFrame:
         """Each scheme's errors. `sound_only` leaves out degenerate and unconverged fits."""
@@ -195,7 +209,20 @@ class Study(Replicated, LabelFreeStudy):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Bootstrap(Replicated):
-    """A bootstrap, with its components in the order of the original fit."""
+    """A bootstrap, with its components in the order of the original fit.
+
+    Attributes
+    ----------
+    schemes
+        The names of the labellings, which index the tables and `estimates`.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> y, _ = us.Mixture(weight=[0.3, 0.7], mean=[0, 6], variance=1).simulate(300, rng=0)
+    >>> us.bootstrap(us.fit(y, 2, rng=0), 50, rng=0).ambiguous
+    0.0
+    """
 
     @property
     def ambiguous(self) -> float:

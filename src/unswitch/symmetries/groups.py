@@ -26,6 +26,12 @@ class Symmetry:
 
     As a user writes it, it holds names alone. `bound` looks them up among some draws, and gives
     the symmetry with its `actions` and `k`.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> isinstance(us.symmetries.Sign(["a"]), us.symmetries.Symmetry)
+    True
     """
 
     statement: Statement
@@ -126,9 +132,10 @@ class Permutation(Symmetry):
 
     Examples
     --------
-    >>> Permutation({"mu": 0, "trans": (0, 1)}, labels={"z": 1})
+    >>> import unswitch as us
+    >>> us.symmetries.Permutation({"mu": 0, "trans": (0, 1)}, labels={"z": 1})
     Permutation({'mu': 0, 'trans': (0, 1)}, labels={'z': 1})
-    >>> Permutation(blocks=[["K_b", "f_b"], ["K_c", "f_c"]])
+    >>> us.symmetries.Permutation(blocks=[["K_b", "f_b"], ["K_c", "f_c"]])
     Permutation(blocks=[['K_b', 'f_b'], ['K_c', 'f_c']])
     """
 
@@ -176,7 +183,8 @@ class Sign(Symmetry):
 
     Examples
     --------
-    >>> Sign(["a", "theta"])
+    >>> import unswitch as us
+    >>> us.symmetries.Sign(["a", "theta"])
     Sign(['a', 'theta'])
     """
 
@@ -201,7 +209,8 @@ class SignedPermutation(Symmetry):
 
     Examples
     --------
-    >>> SignedPermutation({"L": 1, "F": 1, "tau": 0}, unsigned=["tau"])
+    >>> import unswitch as us
+    >>> us.symmetries.SignedPermutation({"L": 1, "F": 1, "tau": 0}, unsigned=["tau"])
     SignedPermutation({'F': 1, 'L': 1, 'tau': 0}, unsigned=['tau'])
     """
 
@@ -229,7 +238,8 @@ class Rotation(Symmetry):
 
     Examples
     --------
-    >>> Rotation({"L": 1, "F": 1})
+    >>> import unswitch as us
+    >>> us.symmetries.Rotation({"L": 1, "F": 1})
     Rotation({'F': 1, 'L': 1})
     """
 

@@ -181,7 +181,25 @@ class _NormalMeans(Prior):
 
 @dataclass(frozen=True, kw_only=True)
 class Independent(_NormalMeans):
-    """mean ~ N(mean, variance), and independently variance ~ InverseGamma(shape, scale)."""
+    """mean ~ N(mean, variance), and independently variance ~ InverseGamma(shape, scale).
+
+    Parameters
+    ----------
+    mean, variance
+        Of the components' means. By default, the data's midrange and squared range.
+    shape, scale
+        Of the components' variances. `scale` comes from the data by default.
+    alpha
+        The weights are Dirichlet(alpha, …, alpha).
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> prior = us.priors.Independent(mean=5, variance=4, shape=3, scale=0.5)
+    >>> draws = us.sample(us.example("acidity"), k=2, prior=prior, draws=200, thin=1, rng=0)
+    >>> draws["posterior"]["variance"].shape
+    (4, 200, 2)
+    """
 
     scale: float | None = None
 
@@ -201,6 +219,28 @@ class RichardsonGreen(_NormalMeans):
     """mean ~ N(mean, variance), variance ~ InverseGamma(shape, β), and β ~ Gamma(g, rate h).
 
     The defaults are Richardson and Green's: the data's midrange, R² and 10 / R² for the range R.
+
+    Parameters
+    ----------
+    mean, variance
+        Of the components' means. By default, the data's midrange and squared range.
+    shape, g, h
+        Of the components' variances, and of their common scale β.
+    alpha
+        The weights are Dirichlet(alpha, …, alpha).
+
+    References
+    ----------
+    Richardson and Green (1997), On Bayesian analysis of mixtures with an unknown number of
+    components. JRSS B 59, 731-792.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> prior = us.priors.RichardsonGreen()
+    >>> draws = us.sample(us.example("acidity"), k=2, prior=prior, draws=200, thin=1, rng=0)
+    >>> draws["posterior"]["variance"].shape
+    (4, 200, 2)
     """
 
     g: float = 0.2

@@ -110,7 +110,22 @@ class _ItemPrior(Prior):
 
 @dataclass(frozen=True, kw_only=True)
 class Beta(_ItemPrior):
-    """Each item's probability ~ Beta(a, b)."""
+    """Each item's probability ~ Beta(a, b).
+
+    Parameters
+    ----------
+    a, b
+        Prior counts of the answers 1 and 0.
+    alpha
+        The weights are Dirichlet(alpha, …, alpha).
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> prior = us.priors.Beta(a=0.5, b=0.5)
+    >>> us.evidence([[0, 0], [0, 1], [1, 1]], k=2, family="bernoulli", prior=prior).method
+    'exact'
+    """
 
     a: float = 1.0
     b: float = 1.0
@@ -121,7 +136,22 @@ class Beta(_ItemPrior):
 
 @dataclass(frozen=True, kw_only=True)
 class Dirichlet(_ItemPrior):
-    """Each item's probabilities ~ Dirichlet(concentration, …, concentration)."""
+    """Each item's probabilities ~ Dirichlet(concentration, …, concentration).
+
+    Parameters
+    ----------
+    concentration
+        The prior count of each answer.
+    alpha
+        The weights are Dirichlet(alpha, …, alpha).
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> prior = us.priors.Dirichlet(concentration=0.5)
+    >>> us.evidence(["a", "b", "c", "a"], k=2, family="categorical", prior=prior).method
+    'exact'
+    """
 
     concentration: float = 1.0
 
@@ -193,7 +223,20 @@ class _Items(Family):
 
 @dataclass(frozen=True)
 class Bernoulli(_Items):
-    """Items answered 0 or 1. A component has each item's `probability` of 1."""
+    """Items answered 0 or 1. A component has each item's `probability` of 1.
+
+    Parameters
+    ----------
+    items
+        The items' names. By default they come from the data.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> truth = us.Mixture("bernoulli", weight=[0.5, 0.5], probability=[[0.9, 0.8], [0.1, 0.2]])
+    >>> truth.probabilities([[1, 1]]).round(2).tolist()
+    [[0.97, 0.03]]
+    """
 
     name = "bernoulli"
     prior = Beta
@@ -226,7 +269,20 @@ class Bernoulli(_Items):
 class Categorical(_Items):
     """Items with any answers. `probability` is (items, levels), with zeros after an item's last.
 
-    `categories` lists each item's answers in order. By default they are those in the data, sorted.
+    Parameters
+    ----------
+    items
+        The items' names. By default they come from the data.
+    categories
+        Each item's answers in order. By default they are those in the data, sorted.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> family = us.families.Categorical(categories=[["low", "high"]])
+    >>> fit = us.fit(["low", "high", "high", "high"], 1, family, rng=0)
+    >>> fit.mixture.parameters["probability"].round(2).tolist()
+    [[[0.25, 0.75]]]
     """
 
     categories: tuple[tuple[Any, ...], ...] = ()

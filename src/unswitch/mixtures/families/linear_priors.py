@@ -154,6 +154,22 @@ class NormalInverseGamma(_Conjugate):
 
     For a regression, coefficients ~ N(mean, variance·(kappa·XᵀX / n)⁻¹), so that kappa is again
     the prior's worth in observations.
+
+    Parameters
+    ----------
+    mean, kappa
+        The prior's centre for the means, and its worth in observations.
+    shape, scale
+        Of the variances. `scale`, `mean` and `kappa` come from the data by default.
+    alpha
+        The weights are Dirichlet(alpha, …, alpha).
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> prior = us.priors.NormalInverseGamma(mean=0, kappa=0.1, shape=2, scale=1)
+    >>> us.evidence([-2.1, -1.8, 2.0, 2.3], k=2, family="normal", prior=prior).method
+    'exact'
     """
 
     shape: float = 1.5
@@ -170,6 +186,23 @@ class NormalInverseWishart(_Conjugate):
     """covariance ~ InverseWishart(df, scale), and mean ~ N(mean, covariance / kappa).
 
     With a diagonal covariance, the variances are independent, each with the marginal of that.
+
+    Parameters
+    ----------
+    mean, kappa
+        The prior's centre for the means, and its worth in observations.
+    df, scale
+        Of the covariances. `df` is the number of columns plus 2 by default, and `scale`, `mean` and
+        `kappa` come from the data.
+    alpha
+        The weights are Dirichlet(alpha, …, alpha).
+
+    Examples
+    --------
+    >>> import numpy as np, unswitch as us
+    >>> prior = us.priors.NormalInverseWishart(mean=[0, 0], kappa=0.1, df=4, scale=np.eye(2))
+    >>> us.evidence([[0, 1], [1, 0], [5, 6], [6, 4]], k=2, family="mvnormal", prior=prior).method
+    'exact'
     """
 
     df: float | None = None

@@ -22,7 +22,20 @@ MAX_DIAGONAL_COLUMNS = 2000
 
 @dataclass(frozen=True)
 class Normal(Linear):
-    """One column of numbers. A component has a `mean` and a `variance`."""
+    """One column of numbers. A component has a `mean` and a `variance`.
+
+    Parameters
+    ----------
+    shared_variance
+        Whether all components have one variance.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> fit = us.fit(us.example("acidity"), 2, us.families.Normal(shared_variance=True), rng=0)
+    >>> fit.n_parameters
+    4
+    """
 
     shared_variance: bool = False
 
@@ -43,7 +56,19 @@ class Normal(Linear):
 class MultivariateNormal(Linear):
     """Several columns. A component has a `mean` (d) and a `covariance` (d, d), whatever its form.
 
-    The option `covariance` is "full", "diagonal", or "shared" by all components.
+    Parameters
+    ----------
+    covariance
+        "full", "diagonal", or "shared" by all components.
+    columns
+        The columns' names. By default they come from the data.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> family = us.families.MultivariateNormal("diagonal")
+    >>> us.fit(us.example("faithful"), 2, family, rng=0).n_parameters
+    9
     """
 
     covariance: str = "full"
@@ -110,7 +135,21 @@ class MultivariateNormal(Linear):
 class Regression(Linear):
     """One column, linear in the covariates, with a `coefficient` (terms) and a `variance`.
 
-    An intercept comes first, unless `intercept` is false or x has a column of ones.
+    Parameters
+    ----------
+    shared_variance
+        Whether all components have one variance.
+    intercept
+        Whether to put an intercept first. None is added if x has a column of ones.
+    terms
+        The coefficients' names. By default they come from the data.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> family = us.families.Regression(shared_variance=True)
+    >>> us.fit(us.example("faithful"), 2, family, x="waiting", rng=0).n_parameters
+    6
     """
 
     shared_variance: bool = False

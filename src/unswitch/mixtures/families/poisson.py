@@ -20,7 +20,22 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Gamma(Prior):
-    """rate ~ Gamma(shape, rate). By default exponential, with the data's mean."""
+    """rate ~ Gamma(shape, rate). By default exponential, with the data's mean.
+
+    Parameters
+    ----------
+    shape, rate
+        The prior mean is shape / rate.
+    alpha
+        The weights are Dirichlet(alpha, …, alpha).
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> prior = us.priors.Gamma(shape=2, rate=0.5)
+    >>> us.evidence([0, 1, 9, 12], k=2, family="poisson", prior=prior).method
+    'exact'
+    """
 
     shape: float = 1.0
     rate: float | None = None
@@ -66,7 +81,15 @@ class Gamma(Prior):
 
 @dataclass(frozen=True)
 class Poisson(Family):
-    """Counts. A component has a `rate`."""
+    """Counts. A component has a `rate`.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> fit = us.fit([0, 1, 2, 19, 20, 21], 2, "poisson", rng=0)
+    >>> fit.mixture.parameters["rate"].round().tolist()
+    [1.0, 20.0]
+    """
 
     name = "poisson"
     prior = Gamma

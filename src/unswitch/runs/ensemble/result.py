@@ -50,6 +50,13 @@ class Consensus(Result):
         What the runs were taken to hold.
     populations : ndarray or None
         Each row's population.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> c = us.consensus([[0, 0, 1, 1], [1, 1, 0, 0]])
+    >>> c.aligned(0).tolist() == c.aligned(1).tolist()
+    True
     """
 
     levels: dict[int, Level]
@@ -232,8 +239,12 @@ class Consensus(Result):
     def write(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write the aligned runs in the formats that came in, each mode's mean, and an index.
 
-        They go in `aligned/`, `modes/` and `runs.csv` under `folder`. Files there that unswitch
-        did not write are replaced only with `overwrite`, and inputs never.
+        Parameters
+        ----------
+        folder
+            They go in `aligned/`, `modes/` and `runs.csv` under it.
+        overwrite
+            Whether to replace files there that unswitch did not write. Inputs are never replaced.
         """
         index = pd.DataFrame({"run": self.names, "K": self.k, "mode": self.modes})
         index["fit"] = [run.fit for run in self._runs]

@@ -70,7 +70,8 @@ def alignment(
 
     Examples
     --------
-    >>> found = alignment([[9.8, 0.1], [30.0, 5.2]], to=[0, 5, 10])
+    >>> import unswitch as us
+    >>> found = us.alignment([[9.8, 0.1], [30.0, 5.2]], to=[0, 5, 10])
     >>> found.estimates.tolist()
     [[0.1, nan, 9.8, nan], [nan, 5.2, nan, 30.0]]
     >>> found.inclusion.tolist()
@@ -130,9 +131,10 @@ def align(
 
     Examples
     --------
-    >>> align({"mean": [[5.1, 0.2], [-0.1, 4.8]]}, to={"mean": [0, 5]})["mean"].tolist()
+    >>> import unswitch as us
+    >>> us.align({"mean": [[5.1, 0.2], [-0.1, 4.8]]}, to={"mean": [0, 5]})["mean"].tolist()
     [[0.2, 5.1], [-0.1, 4.8]]
-    >>> align([1, 1, 2, 2, 0, 0], to=[0, 0, 1, 1, 2, 2]).tolist()
+    >>> us.align([1, 1, 2, 2, 0, 0], to=[0, 0, 1, 1, 2, 2]).tolist()
     [0, 0, 1, 1, 2, 2]
     """
     found = alignment(estimates, to, **options)

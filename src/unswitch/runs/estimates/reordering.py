@@ -84,8 +84,9 @@ def reorder(
 
     Examples
     --------
+    >>> import unswitch as us
     >>> fit = {"weight": [0.2, 0.5, 0.3], "mean": [1.0, 2.0, 3.0]}
-    >>> reorder(fit, by="weight", descending=True)["mean"].tolist()
+    >>> us.reorder(fit, by="weight", descending=True)["mean"].tolist()
     [2.0, 3.0, 1.0]
     """
     if (permutation is None) == (by is None) or (descending and by is None):

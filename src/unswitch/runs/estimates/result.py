@@ -50,6 +50,13 @@ class Alignment(Result):
         The share of the estimates that have each component of the reference or the catalogue.
     symmetries : list
         What was undone. With several, the permutations, signs and scores are the first one's.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> found = us.alignment([[9.8, 0.1, 5.2]], to=[0, 5, 10])
+    >>> found.permutations.tolist()
+    [[1, 2, 0]]
     """
 
     estimates: Any

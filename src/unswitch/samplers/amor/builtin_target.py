@@ -12,6 +12,7 @@ import numpy as np
 from unswitch.core.compiled import kernel
 from unswitch.core.errors import Array, Seed, generator
 from unswitch.mixtures.family import TINY, Family, Prior
+from unswitch.mixtures.model import Table
 from unswitch.mixtures.passes import Data, block_space, coefficients, log_likelihood
 from unswitch.mixtures.posterior import Posterior
 from unswitch.mixtures.record import to_tree
@@ -100,7 +101,7 @@ class MixtureTarget(Target):
 
 
 def mixture_target(
-    y: Any,
+    y: Table,
     k: int,
     family: str | Family = "normal",
     prior: Prior | Mapping[str, Any] | None = None,
@@ -108,9 +109,24 @@ def mixture_target(
     rng: Seed = 0,
     **reading: Any,
 ) -> MixtureTarget:
-    """A built-in mixture's posterior, with its supports and starting points, to give to `amor`.
+    """A built-in mixture's posterior, with its bounds and starting points, to give to `amor`.
 
-    The arguments are those of `sample`.
+    Parameters
+    ----------
+    y, k, family, prior, rng, **reading
+        As for `sample`.
+
+    Returns
+    -------
+    MixtureTarget
+        To pass as `amor`'s first argument, with no `initial`.
+
+    Examples
+    --------
+    >>> import unswitch as us
+    >>> target = us.mixture_target(us.example("acidity"), k=2)
+    >>> us.amor(target, draws=2000, rng=0)["posterior"]["mean"].shape
+    (4, 2000, 2)
     """
     model = Posterior.of_input(y, family, prior, **reading)
     k, layout, source = model.check_k(k), model.layout, generator(rng)
