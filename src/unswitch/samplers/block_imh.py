@@ -206,8 +206,8 @@ def block_imh(
 
     References
     ----------
-    Jacob, Robert and Smith (2011), Using parallel computation to improve independent Metropolis-
-    Hastings based estimation. JCGS 20, 616-635.
+    Jacob, Robert and Smith (2011), Using parallel computation to improve independent
+    Metropolis-Hastings based estimation. JCGS 20, 616-635.
 
     Examples
     --------
