@@ -11,8 +11,7 @@ html_show_copyright = False
 myst_heading_anchors = 3
 
 default_role = "literal"  # docstrings put names between single backticks
-autodoc_typehints = "description"
-autodoc_typehints_description_target = "documented"
+autodoc_typehints = "none"  # aliases such as ArrayLike would be spelled out at length
 autodoc_member_order = "bysource"
 autosummary_ignore_module_all = False
 napoleon_custom_sections = [("Attributes", "params_style")]

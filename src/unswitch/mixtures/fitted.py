@@ -111,7 +111,7 @@ class Fit(Result):
 
     @property
     def entropy(self) -> float:
-        """Relative entropy: 1 if every observation's class is certain, 0 if none is known."""
+        """The relative entropy, from 1 if every class is certain to 0 if none is known."""
         if self.degenerate or self.mixture.k == 1:
             return math.nan
         return 1 - self._doubt[0] / (self.model.n * math.log(self.mixture.k))
