@@ -217,7 +217,8 @@ def is_prediction(account: Account) -> bool:
     )
     few = values[own[0]][0].size <= _FEW_COLUMNS
     if symmetry.flips:
-        return (in_pieces and len(symmetry.actions) == 1) or (beside and (in_pieces or few))
+        one_by_one = (in_pieces or symmetry.k > 1) and len(symmetry.actions) == 1
+        return one_by_one or (beside and (in_pieces or few))
     return beside and in_pieces and sum(action.site.stacked for action in symmetry.actions) < 2
 
 
