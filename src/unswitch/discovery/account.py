@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,21 +9,16 @@ from functools import cached_property
 import numpy as np
 
 from unswitch.core.errors import Array
-from unswitch.discovery.following import Follower, Hints, Part, axes_of, steps
-from unswitch.discovery.matching import weights_of
+from unswitch.discovery.following import Follower, Part, axes_of, without
+from unswitch.discovery.hints import Hints
 from unswitch.discovery.pieces import following_pieces, shifted
 from unswitch.discovery.sample import Sample
-from unswitch.discovery.traces import SETTLED, tamed
-from unswitch.rules.loop import spread_rows
-from unswitch.symmetries.actions import Action, Along
-from unswitch.symmetries.binding import dims_of
-from unswitch.symmetries.groups import Permutation, Rotation, apply_all
+from unswitch.discovery.traces import SETTLED
+from unswitch.symmetries.actions import Action
 from unswitch.symmetries.names import marks_of
 from unswitch.symmetries.sites import Entry, Site
 
 _HINTED_ROUNDS = 3
-_PREDICTORS = 96
-_DRAWS_A_PREDICTOR = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,14 +39,6 @@ class Account:
     def aligned(self) -> dict[str, Array]:
         """The sample's parameters, with the symmetries undone."""
         return without(self.sample, self.parts)
-
-
-def without(sample: Sample, parts: Sequence[Part]) -> dict[str, Array]:
-    """The sample's parameters, with some symmetries undone."""
-    keys = sample.source.parameters
-    own = [s.of([a for a in s.actions if a.site.variables[0] in keys], s.k) for s, _ in parts]
-    values = {key: sample[key] for key in keys}
-    return values | apply_all(own, [elements for _, elements in parts], values)
 
 
 def replaces(action: Action, other: Action) -> bool:
@@ -115,37 +101,6 @@ def _with_actions(
     ]
 
 
-def _hints(sample: Sample, parts: Sequence[Part]) -> Hints:
-    variables = sample.source.variables
-    dims = [
-        {dims_of(a.site, variables)[axis] for a in s.actions for axis in axes_of(a)}
-        for s, _ in parts
-    ]
-    seen = {d for s, _ in parts for a in s.actions for d in dims_of(a.site, variables)}
-    parameters = {key: sample[key] for key in sample.source.parameters}
-
-    @functools.cache
-    def basis() -> Array:
-        aligned = without(sample, parts)
-        sites = {
-            a.site: None for s, _ in parts for a in s.actions if a.site.variables[0] in aligned
-        }
-        most = int(np.clip(len(sample.rows) // _DRAWS_A_PREDICTOR, 1, _PREDICTORS))
-        flats = [site.read(aligned).reshape(len(sample.rows), -1) for site in sites]
-        each = max(most // max(len(flats), 1), *(s.k for s, _ in parts))
-        known = np.hstack(
-            [np.zeros((len(sample.rows), 1))]
-            + [tamed(f[:, spread_rows(f.shape[1], each)]) for f in flats]
-        )
-        known = known[:, spread_rows(known.shape[1], most)]
-        known = np.hstack([known, np.abs(known)])
-        left, sizes, _ = np.linalg.svd(known - known.mean(axis=0), full_matrices=False)
-        return np.asarray(left[:, sizes > 1e-6 * sizes[0]])
-
-    lacking = [isinstance(s, Permutation) and weights_of(s, parameters) is None for s, _ in parts]
-    return Hints(dims, seen.difference(*dims) | set(sample.source.observed), lacking, basis)
-
-
 def _restless(sample: Sample, tested: Iterable[Follower], taken: Sequence[Follower]) -> list[str]:
     keys = [key for follower in taken if follower.restless for key in follower.site.variables]
     for follower in (f for f in tested if f.site.variable and f not in taken):
@@ -168,6 +123,32 @@ def _is_expected(site: Site, known: Sequence[Site]) -> bool:
         return not site.entries[0].index or site.stacked
     marks = marks_of(site)
     return all(mark.isdecimal() for mark in marks) or marks in map(marks_of, known)
+
+
+def _hinted(
+    sample: Sample, parts: Sequence[Part], kept: Sequence[Sequence[Action]], tested: list[Follower]
+) -> tuple[list[Follower], list[Follower]]:
+    """The followers that move, and those that stay undecided, once every hint has been used."""
+    taken = _disjoint(tested)
+
+    def unclear() -> list[Follower]:
+        return [f for f in tested if len(f.tied) > 1 and _clash(f.site, taken) in ([], [f])]
+
+    for _ in range(_HINTED_ROUNDS):  # what one hint has placed may settle another
+        hints = Hints(sample, _with_actions(parts, kept, [f for f in taken if len(f.tied) == 1]))
+        for follower in tested:
+            hints.restate(
+                follower, free=follower.stay in follower.tied and not _clash(follower.site, taken)
+            )
+        for follower in unclear():
+            hints.settle(follower)
+        before, taken = taken, _disjoint(tested)
+        if len(taken) == len(before):
+            break
+    for follower in unclear():
+        hints.conclude(follower)
+    taken = _disjoint(tested)
+    return taken, unclear()
 
 
 def explain(
@@ -199,34 +180,6 @@ def explain(
                 followers[site] = Follower(site, sample, parts, expected=False)
         taken = _disjoint(followers.values())
 
-    unclear = [f for f in followers.values() if len(f.tied) > 1]
-
-    def still_unclear() -> list[Follower]:
-        return [f for f in unclear if len(f.tied) > 1 and _clash(f.site, taken) in ([], [f])]
-
-    parameters = {key: sample[key] for key in sample.source.parameters}
-    for _ in range(_HINTED_ROUNDS):  # what a hint has placed may settle another
-        known_now = _with_actions(parts, kept, [f for f in taken if len(f.tied) == 1])
-        for place, (symmetry, _) in enumerate(known_now):
-            if not symmetry.flips and (weights := weights_of(symmetry, parameters)):
-                for follower in (f for f in followers.values() if f.site != weights[0].site):
-                    follower.restates(place, weights[1])
-            tracked = [
-                (action, steps(action, action.site.read(parameters), symmetry.k))
-                for action in symmetry.actions
-                if isinstance(action, Along) and action.site.variables[0] in parameters
-            ]
-            for follower in followers.values() if not isinstance(symmetry, Rotation) else ():
-                if not _clash(follower.site, taken):
-                    follower.tracks(place, tracked)
-        hints, count = _hints(sample, known_now), len(taken)
-        for follower in still_unclear():
-            follower.settle(hints)
-        if len(taken := _disjoint(followers.values())) == count:
-            break
-    for follower in still_unclear():
-        follower.conclude(hints)
-    taken = _disjoint(followers.values())
+    taken, undecided = _hinted(sample, parts, kept, list(followers.values()))
     parts = _with_actions(parts, kept, taken)
-    undecided = still_unclear()
     return Account(sample, parts, taken, undecided, _restless(sample, followers.values(), taken))

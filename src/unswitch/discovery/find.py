@@ -11,9 +11,9 @@ import numpy as np
 
 from unswitch.core.errors import AmbiguousError, InputError
 from unswitch.discovery import questions
-from unswitch.discovery.account import Account, explain, without
+from unswitch.discovery.account import Account, explain
 from unswitch.discovery.angles import Circle, find_circle
-from unswitch.discovery.following import Part
+from unswitch.discovery.following import Part, without
 from unswitch.discovery.inference import infer, sites_of
 from unswitch.discovery.pilot import pilot
 from unswitch.discovery.proof import Proof, check

@@ -1,7 +1,6 @@
 """How one variable follows elements that were found from others.
 
-Of all its readings, the one with the shortest description wins. Where several tie, as for equal
-variances, a shared dimension, dependence on what does follow, or a sum of one may settle it.
+Of all its readings, the one with the shortest description wins. Ties are left to `hints`.
 """
 
 from __future__ import annotations
@@ -9,7 +8,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -20,22 +19,17 @@ from unswitch.core.errors import Array
 from unswitch.discovery.readings import Reading, readings
 from unswitch.discovery.sample import Sample, thinned
 from unswitch.discovery.score import Code, autocorrelation_time, chance
-from unswitch.discovery.traces import PLAIN_SHIFT, SETTLED, Moves, tamed
-from unswitch.rules.loop import spread_rows
+from unswitch.discovery.traces import PLAIN_SHIFT, SETTLED, Moves
 from unswitch.symmetries.actions import Action, Along, Coded, Labels
-from unswitch.symmetries.binding import dims_of
-from unswitch.symmetries.codes import LogitSticks, Shares, Sticks, ZeroSum, sums_to_one
+from unswitch.symmetries.codes import Shares, Sticks
 from unswitch.symmetries.elements import Elements
-from unswitch.symmetries.groups import Symmetry
+from unswitch.symmetries.groups import Symmetry, apply_all
 from unswitch.symmetries.sites import Site
 
 Choice = tuple[Reading, ...]  # a reading for each symmetry
 
 _MOST_CHOICES = 64
 _MIXING = 8.0  # draws for each independent one
-_TRACKED, _IN_STEP = 8, 0.9  # columns, and the mean product of their steps' signs
-_COMPARED = 64  # draws
-_COLUMNS = 32  # of a variable, whose dependence on the others is measured
 
 
 class Part(NamedTuple):
@@ -50,13 +44,12 @@ def moves_of(elements: Elements) -> Moves:
     return Moves(elements)
 
 
-class Hints(NamedTuple):
-    """What is known of each symmetry, once the plain cases are settled."""
-
-    dims: Sequence[set[str]]  # the names of its component axes
-    other_dims: set[str]  # the names of axes that hold no components
-    lacks_weights: Sequence[bool]
-    basis: Callable[[], Array]  # (S, p): orthonormal functions of the aligned numbers
+def without(sample: Sample, parts: Sequence[Part]) -> dict[str, Array]:
+    """The sample's parameters, with some symmetries undone."""
+    keys = sample.source.parameters
+    own = [s.of([a for a in s.actions if a.site.variables[0] in keys], s.k) for s, _ in parts]
+    values = {key: sample[key] for key in keys}
+    return values | apply_all(own, [elements for _, elements in parts], values)
 
 
 def axes_of(action: Action) -> tuple[int, ...]:
@@ -131,7 +124,7 @@ class Follower:
         return self.scale * max(self.gains[self.best], 0.0)
 
     @cached_property
-    def _moved(self) -> float:
+    def moved(self) -> float:
         """The weight of chance: a reading can only differ from another in draws that move."""
         return min(1.0, 4 * max(float(e[self.rows].moved().mean()) for _, e in self.parts))
 
@@ -170,33 +163,8 @@ class Follower:
         asymmetric = any(isinstance(action, Sticks) for action in actions)  # as its prior is
         return not self.traced(choice, PLAIN_SHIFT if asymmetric else SETTLED).any()
 
-    def restates(self, place: int, weights: Array) -> None:
-        """Take the reading, if there is one, under which these numbers are a symmetry's weights."""
-        few = self.values[:_COMPARED]
-        for reading in self.options[place] if self.values.ndim < 3 else ():
-            if len(reading) == 1 and isinstance(action := reading[0], Coded):
-                decoded = action.view(few, weights.shape[1])
-                own = action.weights(decoded[..., 0]) if decoded.shape[2] == 1 else None
-                if own is not None and _same_shares(own, weights[self.rows][:_COMPARED]):
-                    self._take(place, reading)
-                    return
-
-    def tracks(self, place: int, known: Sequence[tuple[Along, Array]]) -> None:
-        """Take the reading, if there is one, under which these numbers rise and fall with a known
-        action's, component by component. That shows even in draws that never switch.
-
-        `known` holds actions with the signs of their `steps`.
-        """
-        k = self.parts[place].symmetry.k
-        for reading in self.options[place] if self.stay in self.tied and k > 1 else ():
-            if len(reading) == 1 and isinstance(action := reading[0], Along):
-                ours = steps(action, self.values, k)
-                same = (theirs for other, theirs in known if other.signed == action.signed)
-                if isinstance(self.rows, slice) and any(_in_step(ours, theirs) for theirs in same):
-                    self._take(place, reading)
-                    return
-
-    def _take(self, place: int, reading: Reading) -> None:
+    def take(self, place: int, reading: Reading) -> None:
+        """Settle on one symmetry's reading, whatever it gains."""
         choice = (*self.stay[:place], reading, *self.stay[place + 1 :])
         self._try(choice, always=True)
         self.tied, self.restless = [choice if choice in self.outputs else self.stay], False
@@ -234,10 +202,11 @@ class Follower:
         while not self._is_admissible(ranked[0]):
             self.gains[ranked.pop(0)] = -math.inf
         self.time = autocorrelation_time(self.code.columns(self.outputs[ranked[0]]))
-        self.chance = chance(self.values[0].size * self._moved, self.time)
-        if any(elements.rotations is not None for _, elements in self.parts):
-            # Mixing numbers changes each one's sample spread, which reordering them does not.
-            self.chance += math.sqrt(self.time * self.values.size)
+        self.chance = chance(self.values[0].size * self.moved, self.time)
+        # Mixing numbers changes their spreads by chance too, which reordering them does not.
+        mixing = math.sqrt(self.time * self.values.size * self.moved)
+        if any(elements.rotations is not None for _, elements in self.parts) or any(isinstance(a, Coded) and a.axis is not None for r in ranked[0] for a in r):
+            self.chance += mixing
         # There are many unusual readings, so each starts as far behind as chance could carry it.
         scores = {c: self.gains[c] - self.chance / 2 * (not _is_usual(c)) for c in ranked}
         ranked.sort(key=lambda choice: -scores[choice])
@@ -248,100 +217,12 @@ class Follower:
             if choice not in self.gains and _compatible(choice):
                 self._try(choice)
 
-    def _narrow(self, wanted: Callable[[Choice], bool]) -> None:
-        self.tied = [choice for choice in self.tied if wanted(choice)] or self.tied
-
-    def _narrow_axis(self, axis: int, parts: Sequence[int], *, used: bool) -> None:
-        self._narrow(lambda c: any(axis in axes_of(a) for p in parts for a in c[p]) == used)
-
-    def _by_dependence(self, basis: Array) -> None:
-        """Keep the readings that what does follow predicts best."""
-        basis, links = basis[self.rows], {}
-        if not isinstance(self.rows, slice):
-            basis = np.linalg.qr(basis)[0]
-        for choice in self.tied:
-            flat = self.outputs[choice].reshape(len(basis), -1)
-            columns = tamed(flat[:, spread_rows(flat.shape[1], _COLUMNS)])
-            explained = np.sum((basis.T @ columns) ** 2, axis=0) / len(basis)
-            links[choice] = -len(basis) / 2 * float(np.log(1.001 - explained).sum())
-        enough = chance(columns.shape[1] * basis.shape[1] * self._moved, self.time)
-        self._narrow(lambda choice: max(links.values()) - links[choice] < enough)
-
-    def _is_likely(self, action: Action, k: int, lacks_weights: bool) -> bool:
-        """Whether a reading that the draws cannot refute is worth a question."""
-        if isinstance(action, Coded):
-            vector = self.site.variable is not None and self.values[0].size in (k - 1, k)
-            usual = not isinstance(action, ZeroSum | LogitSticks) and (action.axis is None) == (
-                self.values[0].size == 1
-            )
-            return lacks_weights and vector and usual
-        assert isinstance(action, Along | Labels)
-        if isinstance(action, Labels) and self.values.ndim == 1:  # or else a count of something
-            return len(np.unique(self.values)) == k
-        return k > 1 and not action.fixed
-
-    def settle(self, hints: Hints) -> None:
-        """Narrow tied readings as far as anything but the description can."""
-        variables, everyone = self.sample.source.variables, range(len(self.parts))
-        first = variables[self.site.variables[0]]
-        for axis, dim in enumerate(dims_of(self.site, variables)):
-            if first.group != "posterior" or not dim.startswith(
-                (f"{first.name}_dim", "dim_", "{k}")
-            ):
-                owners = [part for part in everyone if dim in hints.dims[part]]
-                if owners or dim in hints.other_dims:
-                    self._narrow_axis(axis, owners or everyone, used=bool(owners))
-        if len(self.tied) > 1:
-            self._by_dependence(hints.basis())
-        for axis in range(self.values.ndim - 1):
-            if self.stay in self.tied and sums_to_one(self.values, axis):
-                self._narrow_axis(axis, everyone, used=True)
-        if self.values.ndim == 2 and sums_to_one(self.values, 0):
-            self._narrow_axis(
-                0, [part for part in everyone if hints.lacks_weights[part]], used=True
-            )
-
-    def conclude(self, hints: Hints) -> None:
-        """Drop the readings that nothing speaks for. If several remain, it takes a question."""
-        first = self.sample.source.variables[self.site.variables[0]]
-        if self.stay in self.tied and not (self.expected and first.group == "posterior"):
-            self.tied = [self.stay]
-        self._narrow(
-            lambda choice: all(
-                self._is_likely(action, part.symmetry.k, lacking)
-                for part, reading, lacking in zip(
-                    self.parts, choice, hints.lacks_weights, strict=True
-                )
-                for action in reading
-            )
-        )
-
-
-def steps(action: Along, values: Array, k: int) -> Array:
-    """(m, K, columns): whether a few of each component's numbers rise or fall between draws."""
-    view = np.real(action.view(values[spread_rows(len(values), _COMPARED)], k)[..., :_TRACKED])
-    return np.asarray(np.sign(np.diff(view * 1.0, axis=0)))
-
-
-def _in_step(ours: Array, theirs: Array) -> bool:
-    """Whether some columns move together within each component, and not across components."""
-    own, across = (
-        np.abs(np.einsum("ska,skb->ab", ours, np.roll(theirs, shift, axis=1))) / ours[..., 0].size
-        for shift in (0, 1)
-    )
-    return bool(((own > _IN_STEP) & (across < _IN_STEP)).any())
-
 
 def _alike(first: Array, second: Array) -> bool:
     """Whether two readings give the same numbers, but for the rounding of a rewrite."""
     if first.dtype.kind not in "fc":
         return np.array_equal(first, second)
     return bool((np.abs(first - second) <= 1e-5 * (np.abs(first).mean() + np.abs(first))).all())
-
-
-def _same_shares(first: Array, second: Array) -> bool:
-    ours, theirs = (own / own.sum(axis=1, keepdims=True) for own in (first, second))
-    return bool(np.abs(ours - theirs).max() < 0.1 * theirs.std(axis=0).mean())
 
 
 def _background(symmetry: Symmetry) -> tuple[int, ...]:

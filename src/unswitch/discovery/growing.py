@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from unswitch.core.errors import Array
-from unswitch.discovery.account import Account, apart_from, explain, without
-from unswitch.discovery.following import Part
+from unswitch.discovery.account import Account, apart_from, explain
+from unswitch.discovery.following import Part, without
 from unswitch.discovery.judging import cost, is_convincing, is_mixture, is_sound
 from unswitch.discovery.pilot import pilot
 from unswitch.discovery.seeds import Seed

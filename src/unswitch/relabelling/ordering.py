@@ -12,6 +12,7 @@ from unswitch.core import threads
 from unswitch.core.errors import Array, InputError
 from unswitch.discovery.matching import scaled
 from unswitch.discovery.pilot import as_usual
+from unswitch.discovery.readings import readings
 from unswitch.permutations.algebra import permute
 from unswitch.permutations.assignment import assign, common_order
 from unswitch.relabelling.components import Components, MissingInputError
@@ -21,7 +22,7 @@ from unswitch.rules.classification import add_relabelled
 from unswitch.rules.gaussian import Gaussian
 from unswitch.rules.loop import spread_rows
 from unswitch.rules.procrustes_rule import leading_signs
-from unswitch.symmetries.actions import Along
+from unswitch.symmetries.actions import Action, Along, Coded
 from unswitch.symmetries.elements import Elements
 from unswitch.symmetries.groups import Permutation, Rotation
 
@@ -151,6 +152,25 @@ def _generates(moves: Array, wanted: Array) -> bool:
     return tuple(wanted) in known
 
 
+def _has_twin(components: Components, action: Action, moves: Elements, order: Array) -> bool:
+    """Whether another reading, such as another reference class, fits the moves but not `order`."""
+    unusual = isinstance(action, Coded) or (isinstance(action, Along) and action.fixed)
+    if not unusual or action.site.variables[0] not in components.values or moves.signs is not None:
+        return False
+    seen = np.unique(moves.permutations, axis=0)[: 4 * _ENUMERATED]
+    elements = Elements(np.vstack([seen, order]))
+    rows = np.zeros(len(elements), np.intp)
+    values = action.site.read({key: components.values[key][rows] for key in action.site.variables})
+    ours = action.move(values, elements)
+    for reading in readings(action.site, values, Permutation, moves.k):
+        same = (
+            np.isclose(reading[0].move(values, elements), ours).reshape(len(rows), -1).all(axis=1)
+        )
+        if len(reading) == 1 and same[:-1].all() and not same[-1]:
+            return True
+    return False
+
+
 def _as_shown(components: Components, elements: Elements, order: Order) -> Order:
     """As much of an order as stays within the moves that the draws showed.
 
@@ -164,7 +184,7 @@ def _as_shown(components: Components, elements: Elements, order: Order) -> Order
         chosen[orbits == orbit] = wanted.permutations[0][orbits[wanted.permutations[0]] == orbit]
     actions = components.symmetry.actions
     lone = len(actions) == 1 and components.steering and components.theta.shape[2] == 1
-    if lone or any(action.site.scattered for action in actions):
+    if lone or any(a.site.scattered or _has_twin(components, a, usual, chosen) for a in actions):
         sure = _generates(usual.permutations, chosen) if k <= _ENUMERATED else not orbits.any()
         chosen = chosen if sure else np.arange(k)
     if wanted.signs is not None and usual.signs is not None:
