@@ -205,7 +205,8 @@ class Follower:
         self.chance = chance(self.values[0].size * self.moved, self.time)
         # Mixing numbers changes their spreads by chance too, which reordering them does not.
         mixing = math.sqrt(self.time * self.values.size * self.moved)
-        if any(elements.rotations is not None for _, elements in self.parts) or any(isinstance(a, Coded) and a.axis is not None for r in ranked[0] for a in r):
+        coded = (isinstance(a, Coded) and a.axis is not None for r in ranked[0] for a in r)
+        if any(coded) or any(elements.rotations is not None for _, elements in self.parts):
             self.chance += mixing
         # There are many unusual readings, so each starts as far behind as chance could carry it.
         scores = {c: self.gains[c] - self.chance / 2 * (not _is_usual(c)) for c in ranked}

@@ -162,11 +162,9 @@ def _has_twin(components: Components, action: Action, moves: Elements, order: Ar
     rows = np.zeros(len(elements), np.intp)
     values = action.site.read({key: components.values[key][rows] for key in action.site.variables})
     ours = action.move(values, elements)
-    for reading in readings(action.site, values, Permutation, moves.k):
-        same = (
-            np.isclose(reading[0].move(values, elements), ours).reshape(len(rows), -1).all(axis=1)
-        )
-        if len(reading) == 1 and same[:-1].all() and not same[-1]:
+    for other, *more in readings(action.site, values, Permutation, moves.k):
+        same = np.isclose(other.move(values, elements), ours).reshape(len(rows), -1)
+        if not more and same[:-1].all() and not same[-1].all():
             return True
     return False
 
