@@ -26,6 +26,9 @@ from unswitch.symmetries.actions import Along, Labels
 from unswitch.symmetries.groups import GROUPS, Rotation
 
 _FAILURES = 8  # accounts that do not convince, after which no more seeds are grown
+# Odd draws in one set of single numbers are a tail, unless they lie this many standard deviations
+# out, or their share is between these.
+_WIDE, _TAIL, _OFTEN = 4.0, 0.02, 0.4
 _TRIAL_DRAWS = 64
 _CLOSE = 0.02  # of the saving: accounts that are closer than this fit equally well
 _CLEAN_ADVANTAGE = 8  # an account that leaves no trace beats one that saves this many times more
@@ -96,7 +99,9 @@ def _is_spurious(grown: Grown) -> bool:
     if is_prediction(account) or (grown.lone and background):
         return True
     faint = finding.share == 0 and finding.window != 0  # no more than a few odd draws
-    return faint and (is_weights_alone(account) or (grown.lone and grown.follows_a_mixture))
+    share = account.parts[-1].elements.moved().mean()
+    tail = grown.single and finding.strength < _WIDE and not _TAIL < share < _OFTEN
+    return faint and (tail or is_weights_alone(account) or (grown.lone and grown.follows_a_mixture))
 
 
 def _add_rivals(search: Search, found: Sequence[Seed], rivals: list[Grown]) -> None:

@@ -30,12 +30,17 @@ class Grown(NamedTuple):
         return self.account.parts[-1].symmetry
 
     @property
-    def lone(self) -> bool:
-        """Whether it reorders more than two single numbers, and nothing follows them."""
+    def single(self) -> bool:
+        """Whether it reorders one set of single numbers, and nothing follows them."""
         values = self.account.aligned
         own = [a for a in self.symmetry.actions if a.site.variables[0] in values]
-        single = len(own) == 1 and isinstance(own[0], Along) and own[0].site.read(values).ndim == 2
-        return single and not self.symmetry.flips and self.symmetry.k > 2
+        one = len(own) == 1 and isinstance(own[0], Along) and own[0].site.read(values).ndim == 2
+        return one and not self.symmetry.flips
+
+    @property
+    def lone(self) -> bool:
+        """Whether those are more than two, and so might be blocks."""
+        return self.single and self.symmetry.k > 2
 
     @property
     def follows_a_mixture(self) -> bool:

@@ -22,6 +22,7 @@ from unswitch.discovery.score import (
     turns,
 )
 from unswitch.discovery.seeds import Seed
+from unswitch.rules.loop import spread_rows
 from unswitch.symmetries.actions import Along, Labels, real_view
 from unswitch.symmetries.codes import Logits, sums_to_one
 from unswitch.symmetries.elements import Elements
@@ -64,6 +65,7 @@ def _saving_by_chain(before: Array, after: Array, part: Part, chains: int) -> fl
     before, after = (
         numbers.reshape(chains, len(numbers) // chains, -1) for numbers in (before, after)
     )
+    copies = _copies(after)
     size = max(after.shape[1] // _BATCHES, 1)
     batches = after[:, : after.shape[1] // size * size].reshape(chains, -1, size, after.shape[2])
     error = batches.mean(axis=2).var(axis=1, ddof=1).mean(axis=0) / batches.shape[1]
@@ -77,11 +79,21 @@ def _saving_by_chain(before: Array, after: Array, part: Part, chains: int) -> fl
     best = -math.inf
     while len(kept) > 1:
         raw, aligned = (np.maximum(m[kept].var(axis=0, ddof=1), error) for m in (before, after))
-        gain = (len(kept) - 1) * np.log(raw / aligned).sum() / 2
+        gain = (len(kept) - 1) * np.sum(np.log(raw / aligned) / copies) / 2
         naming = (len(kept) - 1) * _naming_one(part, middles[kept])
         best = max(best, float(gain - naming - (chains - len(kept)) * math.log(chains)))
         kept.pop(int(np.sum((after[kept] - np.median(after[kept], 0)) ** 2 / aligned, 1).argmax()))
     return best
+
+
+def _copies(numbers: Array) -> Array:
+    """(m): how many times each of some numbers (chain, draw, m) stands among them, in effect."""
+    flat = (numbers - numbers.mean(axis=1, keepdims=True)).reshape(-1, numbers.shape[2])
+    flat = flat[spread_rows(len(flat), 256)]
+    flat = flat / (np.linalg.norm(flat, axis=0) + 1e-300)
+    some = flat[:, spread_rows(flat.shape[1], 512)]
+    squares = (flat.T @ some) ** 2
+    return np.maximum((squares * (squares > 0.25)).mean(axis=1) * flat.shape[1], 1)
 
 
 def _naming_one(part: Part, rows: Array) -> float:

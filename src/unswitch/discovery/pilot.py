@@ -25,7 +25,7 @@ _COORDINATES = 48  # of each variable
 _STARTS, _SWEEPS, _SEARCHED = 4, 4, 128  # a short search, which true components do not outlast
 _ROUNDS = 4
 _UNSEEN = 2.0  # draws, that are credited to each move that a chain has not made
-_FEW, _CLEAR = 12, 12.0  # components, and the margin (twice the log odds) that leaves no doubt
+_CLEAR = 12.0  # the margin (twice the log odds) that leaves no doubt
 _OWN_SHARE = 0.2  # of a draw's distance from its window's mean, kept when windows are matched
 
 
@@ -71,7 +71,7 @@ def _cautious(theta: Array, chains: int) -> Array:
     """Permutations that leave a chain's usual labels only for a gain that pays for naming them."""
     criterion, k = Gaussian(theta), theta.shape[1]
     criterion.searched = min(criterion.searched, _SEARCHED)
-    free = recentre(criterion, starts=_STARTS, sweeps=_SWEEPS, margins=k <= _FEW)
+    free = recentre(criterion, starts=_STARTS, sweeps=_SWEEPS, margins=True)
     if free.margins is not None and np.quantile(free.margins, 0.02) > _CLEAR:
         return free.permutations
     each = np.split(free.permutations, chains)

@@ -148,6 +148,7 @@ def _between(found: Profiles, spreads: Array, chains: Array) -> Finding | None:
     raw, left = (np.mean((m[:, :, None] - m[:, None]) ** 2, axis=3) for m in (means, ordered))
     noise = 2 * spreads[:, None, None] / values.shape[2]
     swapped = (raw > _APART**2 * (left + noise)) & (left < _ALIKE**2 * spreads[:, None, None])
+    swapped &= raw * means.shape[2] > _ALIKE**2 * spreads[:, None, None]
     if means.shape[2] > _MANY and swapped.any():  # sorting m entries must gain what naming costs
         squares = (means[:, :, None] - means[:, None]) ** 2
         moved = np.count_nonzero(squares > _APART**2 * (left + noise)[..., None], axis=3)

@@ -41,8 +41,9 @@ def _unsteadiness(steady: Array, varying: Array) -> float:
 
     This is the lower quartile over the m columns. Fourth moments let a few draws count.
     """
+    size = np.abs(varying).max() + 1e-300
     ours, theirs = (
-        np.square((v - v.mean(axis=0)) ** 2).mean(axis=(0, 1)) for v in (steady, varying)
+        np.square(((v - v.mean(axis=0)) / size) ** 2).mean(axis=(0, 1)) for v in (steady, varying)
     )
     ratios = np.sort(np.sqrt(ours[theirs > 0] / theirs[theirs > 0]))
     return float(ratios[len(ratios) // 4]) if len(ratios) else 1.0
