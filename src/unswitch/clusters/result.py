@@ -96,7 +96,7 @@ class Partition(Result):
 
     @cached_property
     def distances(self) -> Array:
-        """(chain, draw): the loss between the estimate and each draw."""
+        """The loss between the estimate and each draw, as (chain, draw)."""
         distances = self._allocations.distances(self.labels, LOSSES[self.loss])
         return distances.reshape(len(self.chain_names), -1)
 
@@ -107,7 +107,7 @@ class Partition(Result):
 
     @cached_property
     def certainty(self) -> Array:
-        """(n,): the probability of sharing a cluster with a random other member of one's own.
+        """Each observation's chance of sharing a cluster with a random other member of its own.
 
         For an observation that is alone, it is the probability of being alone.
         """

@@ -64,7 +64,7 @@ class Repeated(Result):
 
     @property
     def replicates(self) -> xr.Dataset:
-        """For each replicate: what went wrong, the fitter's error, and its scores and margins."""
+        """What went wrong in each replicate, the fitter's error, and its scores and margins."""
 
         def build(done: Chunk) -> xr.Dataset:
             arrays, flags = done.arrays, dict(FLAGS)
