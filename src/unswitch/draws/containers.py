@@ -7,8 +7,9 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,8 @@ from unswitch.core.errors import Array, InputError, whole_number
 from unswitch.draws.columns import build_tree
 from unswitch.draws.reading import frame_chains, open_draws
 from unswitch.draws.sample_axes import SAMPLE_DIMS as SAMPLE_DIMS
-from unswitch.draws.sample_axes import from_arrays, stacking, unstacked, with_values
+from unswitch.draws.sample_axes import from_arrays, in_dask, stacking, unstacked, with_values
+from unswitch.draws.stored import Stored, left_stored
 from unswitch.draws.tables import as_frame
 
 # Where samplers keep the log density, and what to multiply it by.
@@ -36,7 +38,7 @@ _OTHER_DRAWS = re.compile(r"warmup|relabelling|(?<!log_)prior")
 
 @dataclass(frozen=True)
 class Variable:
-    """A variable's draws as (S, ...), chain after chain."""
+    """A variable's draws as (S, ...), chain after chain. Those left in storage are `Lazy`."""
 
     group: str
     name: str
@@ -119,9 +121,10 @@ class Draws:
         """A container like the one that came in, with new values for some variables."""
         source = self.container
         if _is_arrays(source):
-            return {**source} | {
-                key: values.reshape(np.shape(source[key])) for key, values in changed.items()
-            }
+            chunked = {key: values for key, values in changed.items() if in_dask(source[key])}
+            posterior = self.replaced(chunked)["posterior"]
+            new = {**changed} | {key: posterior[key].data for key in chunked}
+            return {**source} | {key: v.reshape(np.shape(source[key])) for key, v in new.items()}
         groups = self._with(_groups(source), changed)
         if isinstance(source, xr.DataArray):
             return groups["posterior"][_array_name(source)].rename(source.name)
@@ -176,10 +179,26 @@ def _rows(name: str, dataset: xr.Dataset, posterior: xr.Dataset) -> Array | None
     )
 
 
+def _flat(variable: xr.Variable, lazy: bool) -> Array:
+    if lazy:
+        return cast(Array, Stored(variable))
+    values = variable.to_numpy().transpose(
+        variable.get_axis_num([*SAMPLE_DIMS, *(d for d in variable.dims if d not in SAMPLE_DIMS)])
+    )
+    return values.reshape(-1, *values.shape[2:])
+
+
 def load(
-    source: Any, decimal: str | None = None, encoding: str | None = None, chains: int | None = None
+    source: Any,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    chains: int | None = None,
+    lazy: bool = False,
 ) -> Draws:
-    """View a container, or open files. `chains` counts chains that follow one another."""
+    """View a container, or open files. `chains` counts chains that follow one another.
+
+    With `lazy`, large variables that are in a file or in Dask stay there.
+    """
     opened, notes = None, []
     chains = chains if chains is None else whole_number("chains", chains)
     paths = source if isinstance(source, list | tuple) else [source]
@@ -205,7 +224,7 @@ def load(
             "apply. Leave it out."
         )
 
-    variables = {}
+    found, sources = {}, {}
     for group, dataset in groups.items():
         sized = all(dataset.sizes.get(dim) for dim in SAMPLE_DIMS)
         if not sized or _OTHER_DRAWS.search(group):
@@ -220,7 +239,6 @@ def load(
                     f"{name!r} has one dimension twice: {variable.dims}. Give each axis its own "
                     "name."
                 )
-            values = variable.transpose(*SAMPLE_DIMS, ...).to_numpy()
             dims = [dim for dim in variable.dims if dim not in SAMPLE_DIMS]
             coords = [
                 dataset.variables[d].to_numpy()
@@ -228,14 +246,22 @@ def load(
                 else np.arange(dataset.sizes[d])
                 for d in dims
             ]
-            flat = values.reshape(-1, *values.shape[2:])
             key = str(name) if dataset is posterior else f"{group}/{name}"
-            variables[key] = Variable(
-                group, str(name), flat, tuple(map(str, dims)), tuple(coords), rows
+            sources[key] = variable
+            found[key] = partial(
+                Variable,
+                group,
+                str(name),
+                dims=tuple(map(str, dims)),
+                coords=tuple(coords),
+                rows=rows,
             )
+    left = left_stored(sources) if lazy else set()
+    variables = {key: found[key](_flat(sources[key], key in left)) for key in found}
 
     names = [f"chain {label}" for label in posterior["chain"].to_numpy()]
     if opened and opened.chain_files:
         names = [f"{name} ({file})" for name, file in zip(names, opened.chain_files, strict=True)]
-    files = opened.paths if opened else []
+    in_use = (sources[key].encoding.get("source") for key in sorted(left))
+    files = opened.paths if opened else [Path(path) for path in dict.fromkeys(in_use) if path]
     return Draws(source, groups, variables, names, posterior.sizes["draw"], files, notes)

@@ -9,10 +9,49 @@ import numpy as np
 
 from unswitch.core import threads
 from unswitch.core.errors import Array
+from unswitch.draws.lazy import Lazy
 
 AGREE, DISAGREE = 1.05, 1.1
 SHORT = 1.01
 LEAST_DRAWS = 4
+
+
+def _few(count: int) -> slice:
+    return slice(None, None, max(count // 128, 1) | 1)
+
+
+def _middle_and_spread(sample: Array) -> tuple[Array, Array]:
+    """Of each row."""
+    sample = np.sort(sample, axis=1)
+    low, middle, high = (
+        sample[:, int(q * sample.shape[1])].astype(np.float64) for q in (0.16, 0.5, 0.84)
+    )
+    return middle, np.maximum(high - low, 1e-300)
+
+
+def _centred(mean: Array, folded: Array, square: Array, lagged: Array, half: int) -> Array:
+    spreads = np.stack([square - mean**2, square - folded**2, lagged - mean**2]) * half / (half - 1)
+    return np.concatenate([[mean, folded], spreads])
+
+
+@np.errstate(invalid="ignore")
+def _moments_in_blocks(values: Lazy, chains: int) -> Array:
+    """The same moments, summed over blocks of draws."""
+    length = len(values) // chains
+    half = length // 2
+    rows = np.add.outer(np.add.outer(np.arange(chains) * length, [0, length - half]), range(half))
+    middle, spread = _middle_and_spread(values.read(rows.ravel()[_few(rows.size)]).T)
+    sums = np.zeros((4, chains, 2, values.shape[1]))
+    for chain, side in np.ndindex(chains, 2):
+        last = np.zeros(values.shape[1])
+        for span in threads.spans(half, values.step):
+            u = values.block(rows[chain, side, span]) - middle
+            u /= np.abs(u) + spread
+            lagged = np.einsum("ij,ij->j", u[1:], u[:-1]) + last * u[0]
+            square, last = np.einsum("ij,ij->j", u, u), u[-1]
+            sums[:, chain, side] += u.sum(axis=0), np.abs(u).sum(axis=0), square, lagged
+    mean, folded, square = sums[:3] / half
+    return _centred(mean, folded, square, sums[3] / (half - 1), half)
 
 
 def half_chain_moments(values: Array, chains: int) -> Array:
@@ -22,6 +61,8 @@ def half_chain_moments(values: Array, chains: int) -> Array:
 
     u = (x − median) / (spread + |x − median|) is bounded like a rank, and needs no sort.
     """
+    if isinstance(values, Lazy):
+        return _moments_in_blocks(values, chains)
     length = len(values) // chains
     half, by_chain = length // 2, values.reshape(chains, length, -1)
 
@@ -30,20 +71,16 @@ def half_chain_moments(values: Array, chains: int) -> Array:
         x[:, :, 0] = by_chain[:, :half, columns].transpose(2, 0, 1)
         x[:, :, 1] = by_chain[:, length - half :, columns].transpose(2, 0, 1)
         flat = x.reshape(len(x), -1)
-        sample = np.sort(flat[:, :: max(flat.shape[1] // 128, 1) | 1], axis=1)
-        low, middle, high = (sample[:, int(q * sample.shape[1])] for q in (0.16, 0.5, 0.84))
+        middle, spread = _middle_and_spread(flat[:, _few(flat.shape[1])])
         flat -= middle[:, None]
         size = np.abs(flat)
-        size += np.maximum(high - low, 1e-300)[:, None]
+        size += spread[:, None]
         flat /= size
         mean = x.mean(axis=3)
         folded = np.abs(flat, out=size).reshape(x.shape).mean(axis=3)
         square = np.einsum("...i,...i", x, x) / half
         lagged = np.einsum("...i,...i", x[..., 1:], x[..., :-1]) / (half - 1)
-        spreads = (
-            np.stack([square - mean**2, square - folded**2, lagged - mean**2]) * half / (half - 1)
-        )
-        return np.concatenate([[mean, folded], spreads])
+        return _centred(mean, folded, square, lagged, half)
 
     with np.errstate(invalid="ignore"):
         parts = threads.run(work, threads.spans(by_chain.shape[2], max(2**16 // len(values), 8)))

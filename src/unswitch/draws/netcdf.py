@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import itertools
 import json
 from collections.abc import Hashable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -11,11 +12,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
+from unswitch.core import threads
 from unswitch.core.errors import InputError
 from unswitch.core.files import PathLike, replacing
+from unswitch.draws import stored
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
+
+_WIDENED = {"bool": "int8", "float16": "float32"}  # netCDF lacks these
 
 
 class _ForgivingFile(io.FileIO):
@@ -79,8 +84,22 @@ def _name(name: Hashable) -> str:
     return str(name).replace("/", "|")
 
 
+def _is_large(variable: xr.Variable) -> bool:
+    """Whether a variable is to be copied from its storage in blocks."""
+    return stored.is_stored(variable) and variable.ndim > 0 and variable.nbytes > stored.BLOCK
+
+
 def _variable(variable: xr.Variable) -> xr.Variable:
-    data = variable.data
+    dims, attrs = tuple(map(_name, variable.dims)), _attributes(variable.attrs)
+    compression = {k: v for k, v in variable.encoding.items() if k in ("zlib", "complevel")}
+    if _is_large(variable):
+        kept = variable.copy(deep=False)
+        reading = {
+            k: v for k, v in variable.encoding.items() if k in ("source", "preferred_chunks")
+        }
+        kept.dims, kept.attrs, kept.encoding = dims, attrs, compression | reading
+        return kept
+    data = variable.to_numpy() if variable.chunks is not None else variable.data
     if not isinstance(variable.dtype, np.dtype) or variable.dtype.kind == "O":
         data = np.asarray(variable.to_numpy(), object)  # categories, intervals, periods, zones
         numbers = all(isinstance(item, int | float | np.number) for item in data.flat)
@@ -88,10 +107,7 @@ def _variable(variable: xr.Variable) -> xr.Variable:
         data = data.reshape(variable.shape)
     elif variable.dtype == np.float16:
         data = data.astype(np.float32)
-    compression = {k: v for k, v in variable.encoding.items() if k in ("zlib", "complevel")}
-    return xr.Variable(
-        tuple(map(_name, variable.dims)), data, _attributes(variable.attrs), compression
-    )
+    return xr.Variable(dims, data, attrs, compression)
 
 
 def storable(dataset: xr.Dataset) -> xr.Dataset:
@@ -110,9 +126,44 @@ def storable(dataset: xr.Dataset) -> xr.Dataset:
     return xr.Dataset(variables, coords, _attributes(dataset.attrs))
 
 
+def _copy_in_blocks(group: Any, name: Hashable, variable: xr.Variable) -> None:
+    """Add a variable to a group of h5netcdf, encoded as xarray would encode it."""
+    for dim, size in variable.sizes.items():
+        if dim not in group.dimensions:
+            group.dimensions[dim] = size
+    extents, each = dict(variable.sizes), variable.nbytes
+    for dim in sorted(variable.dims, key=lambda dim: (dim != "chain", dim != "draw")):
+        each //= extents[dim]
+        extents[dim] = min(stored.step_along(variable, dim, each), extents[dim])
+        if dim == "chain" and each > stored.BLOCK:
+            extents[dim] = 1
+        elif dim == "draw" or each <= stored.BLOCK:
+            break
+    dtype = np.dtype(_WIDENED.get(variable.dtype.name, variable.dtype.name))
+    attrs = variable.attrs | ({"dtype": "bool"} if variable.dtype == bool else {})
+    options = {"fillvalue": attrs.pop("_FillValue", np.nan if variable.dtype.kind == "f" else None)}
+    if variable.encoding.get("zlib"):
+        level = variable.encoding.get("complevel") or 4
+        options |= {
+            "compression": "gzip",
+            "compression_opts": level,
+            "chunks": (*extents.values(),),
+        }
+    target = group.create_variable(name, variable.dims, dtype, **options)
+    target.attrs.update(attrs)
+    for spans in itertools.product(*map(threads.spans, variable.shape, extents.values())):
+        part = stored.read_part(variable, dict(zip(variable.dims, spans, strict=True)))
+        target[spans] = part.to_numpy().astype(dtype, copy=False)
+
+
 def write_netcdf(tree: xr.DataTree, path: PathLike) -> None:
     """Write a tree atomically."""
     groups = {node.path: storable(node.to_dataset(inherit=False)) for node in tree.subtree}
+    large = {
+        group: {name: v for name, v in dataset.data_vars.variables.items() if _is_large(v)}
+        for group, dataset in groups.items()
+    }
+    groups = {group: dataset.drop_vars(large[group]) for group, dataset in groups.items()}
     with netcdf_file(path) as file:
         try:
             xr.DataTree.from_dict(groups).to_netcdf(file, engine="h5netcdf")
@@ -121,3 +172,10 @@ def write_netcdf(tree: xr.DataTree, path: PathLike) -> None:
             raise InputError(
                 f"netCDF cannot hold these draws ({reason}). Change that, or write a .csv file."
             ) from None
+        if any(large.values()):
+            import h5netcdf
+
+            with h5netcdf.File(file, "a") as root:
+                for group, variables in large.items():
+                    for name, variable in variables.items():
+                        _copy_in_blocks(root if group == "/" else root[group], name, variable)

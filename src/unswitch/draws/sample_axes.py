@@ -10,13 +10,24 @@ import pandas as pd
 import xarray as xr
 
 from unswitch.core.errors import AmbiguousError, Array, InputError
+from unswitch.draws.lazy import Lazy
+from unswitch.draws.stored import SAMPLE_DIMS as SAMPLE_DIMS
+from unswitch.draws.stored import as_variable
 
-SAMPLE_DIMS = ("chain", "draw")
 _USUAL_CHAINS = 32  # more than this on the first axis may as well be draws
 _REMEDY = (
     "If the chains follow one another on the first axis, as in NumPyro's get_samples() and "
     "CmdStanPy's stan_variables(), give their number as chains=N, or give the sampler's own object."
 )
+
+
+def in_dask(value: object) -> bool:
+    """Whether an array, labelled or not, is backed by Dask."""
+    return hasattr(value, "__dask_graph__") and value.__dask_graph__() is not None
+
+
+def dask_array(value: Any) -> Any:
+    return value.data if isinstance(value, xr.DataArray | xr.Variable) else value
 
 
 def from_arrays(given: Mapping[Any, Any], chains: int | None) -> xr.Dataset:
@@ -29,7 +40,7 @@ def from_arrays(given: Mapping[Any, Any], chains: int | None) -> xr.Dataset:
         if {"draw", "sample"} & set(dims) and dims[:2] != SAMPLE_DIMS:
             raise InputError(f"{name!r} has the dimensions {value.dims}. Give a Dataset instead.")
         try:
-            arrays[name] = np.asarray(value)
+            arrays[name] = dask_array(value) if in_dask(value) else np.asarray(value)
         except ValueError:
             raise InputError(
                 f"The chains of {name!r} have unequal lengths. Cut them to one length."
@@ -130,6 +141,9 @@ def unstacked(dataset: xr.Dataset, chains: int | None) -> xr.Dataset:
 def with_values(dataset: xr.Dataset, name: str, values: Array) -> xr.Variable:
     """A group's variable, arranged as it is, with new values (S, ...) chain after chain."""
     old, found = dataset.variables[name], stacking(dataset, None)
+    if isinstance(values, Lazy):
+        return as_variable(values, old)
     ordered = old.transpose(*(SAMPLE_DIMS if found is None else [found.dim]), ...)
     values = values if found is None else values[found.order.argsort()]
-    return ordered.copy(data=values.reshape(ordered.shape)).transpose(*old.dims)
+    new = ordered.copy(data=values.reshape(ordered.shape)).transpose(*old.dims)
+    return new if old.chunks is None else new.chunk(dict(old.chunksizes))

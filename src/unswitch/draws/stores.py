@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from unswitch.core.errors import Array, InputError, listing
+from unswitch.draws import stored
 from unswitch.draws.binary_tables import reading_as
 from unswitch.draws.stamp import sample_dataset
 
@@ -24,7 +26,7 @@ def is_zarr(path: Path) -> bool:
 
 
 def read_store(path: Path, notes: list[str]) -> xr.DataTree:
-    """The run in a file or a zarr folder, wholly in memory."""
+    """The run in a file or a zarr folder. A large one stays open, and is read when used."""
     if path.is_dir():
         with reading_as(path, "zarr store", "zarr"):
             _refuse_pickles(path)
@@ -44,14 +46,20 @@ def read_store(path: Path, notes: list[str]) -> xr.DataTree:
                 steps = run.attrs["iteration"]  # the arrays grow ahead of the sampler
                 notes.append(WALKERS_NOTE)
                 return walkers_tree({"theta": run["chain"][:steps]}, run["log_prob"][:steps])
-        with xr.open_datatree(path, engine="h5netcdf", decode_timedelta=False) as tree:
-            return tree.load()
+        return _opened(path, "h5netcdf")
+
+
+def _opened(store: Any, engine: str) -> xr.DataTree:
+    tree = xr.open_datatree(store, engine=engine, decode_timedelta=False)
+    if tree.nbytes > stored.HELD:
+        return tree
+    with tree:
+        return tree.load()
 
 
 def read_zarr(store: object) -> xr.DataTree:
-    """A zarr store, wholly in memory."""
-    with xr.open_datatree(store, engine="zarr", decode_timedelta=False) as tree:  # type: ignore[arg-type]
-        return tree.load()
+    """The run in a zarr store."""
+    return _opened(store, "zarr")
 
 
 def _refuse_pickles(folder: Path) -> None:

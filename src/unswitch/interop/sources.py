@@ -27,6 +27,7 @@ def as_draws(
     decimal: str | None = None,
     encoding: str | None = None,
     chains: int | None = None,
+    lazy: bool = False,
 ) -> Draws:
     """View a container or a sampler's own object, or open files.
 
@@ -37,6 +38,6 @@ def as_draws(
         if reader := _READERS.get((kind.__module__.partition(".")[0], kind.__name__)):
             source = reader(source, notes)
             break
-    draws = load(source, decimal, encoding, chains)
+    draws = load(source, decimal, encoding, chains, lazy)
     draws.notes += notes
     return draws
