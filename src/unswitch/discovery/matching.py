@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ import numpy as np
 from unswitch import rules
 from unswitch.core.errors import Array
 from unswitch.discovery.readings import is_whole
+from unswitch.draws.lazy import each_draw
+from unswitch.draws.stored import NARROW
 from unswitch.rules.loop import spread_rows
 from unswitch.symmetries.actions import Action, Along, Coded, Labels, real_view
 from unswitch.symmetries.codes import sums_to_one
@@ -40,6 +43,7 @@ def weights_of(symmetry: Symmetry, values: Values) -> tuple[Action, Array] | Non
         own = action.site.read(values)
         if own.ndim > 2 or action.view(own[:1], symmetry.k).shape[2] > 1:
             continue
+        own = np.asarray(own)
         if isinstance(action, Coded):
             weights = action.weights(action.view(own, symmetry.k)[..., 0])
             if weights is not None:
@@ -74,7 +78,7 @@ def steering(symmetry: Symmetry, values: Values) -> list[Action]:
 def dithered(view: Array) -> Array:
     """Whole numbers with one offset for each draw, so that no slot can seem perfectly sharp."""
     offsets = (np.arange(len(view)) * 0.6180339887498949) % 1 - 0.5
-    return np.asarray(view + offsets[:, None, None])
+    return each_draw(np.add, view, offsets[:, None, None])
 
 
 def _off_diagonal(action: Along, values: Array, k: int) -> Array:
@@ -99,6 +103,10 @@ def invariant(view: Array, action: Action, others: Iterable[Symmetry]) -> Array:
     return view
 
 
+def _aligned_view(action: Action, k: int, pending: Sequence[Symmetry], values: Array) -> Array:
+    return invariant(real_view(action, values, k), action, pending)
+
+
 def features(
     symmetry: Symmetry, values: Values, pending: Sequence[Symmetry] = (), *, plain: bool = False
 ) -> Features:
@@ -111,16 +119,16 @@ def features(
     views, extras, columns, start = [np.empty((count, k, 0), np.float32)], [], {}, 0
     for action in steering(symmetry, values):
         own = action.site.read(values)
-        view = invariant(real_view(action, own, k), action, pending)
+        view = each_draw(partial(_aligned_view, action, k, pending), own)
         views.append(dithered(view) if not plain and is_whole(own[::17]) else view)
         columns[action], start = slice(start, start + view.shape[2]), start + view.shape[2]
         square = isinstance(action, Along) and len(action.axes) == 2 and own.dtype.kind == "f"
         if square and not (plain or _sharing(action, pending)) and k <= _OFF_DIAGONAL:
             assert isinstance(action, Along)
-            extras.append(_off_diagonal(action, own, k))
+            extras.append(each_draw(partial(_off_diagonal, action, k=k), own))
     single = all(v.dtype == np.float32 for v in views) and sum(v.size for v in views) > _SINGLE
     theta = np.concatenate(views + extras, axis=2, dtype=np.float32 if single else np.float64)
-    return Features(theta, columns)
+    return Features(np.asarray(theta) if theta[0].size <= NARROW else theta, columns)
 
 
 def _follows_signs(action: Action) -> bool:
@@ -130,6 +138,7 @@ def _follows_signs(action: Action) -> bool:
 def scaled(symmetry: Symmetry, values: Values, pending: Sequence[Symmetry] = ()) -> Features:
     """Features for signs and rotations, each variable in units of the noise in its lengths."""
     theta, columns = features(symmetry, values, pending, plain=True)
+    theta = np.asarray(theta)
     pilot = theta[spread_rows(len(theta), 128)]
     for own in columns.values():
         lengths = np.linalg.norm(pilot[:, :, own], axis=1)

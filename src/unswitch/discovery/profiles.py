@@ -8,6 +8,7 @@ import numpy as np
 
 from unswitch.core.errors import Array
 from unswitch.discovery.readings import is_whole
+from unswitch.draws.lazy import Lazy
 from unswitch.rules.loop import spread_rows
 
 _COORDINATES = 4  # that are taken singly
@@ -15,6 +16,7 @@ _ANCHORS = 3
 _CANDIDATES = 1024  # coordinates, among which the sharpest are chosen
 _NUMBERS = 2**20  # the most that are looked at for one axis, unless few draws would remain
 _LEAST_DRAWS = 120
+_PROFILED = 2**22  # numbers in all profiles, of which an axis of many thousands has fewer
 _PILOT_DRAWS = 24
 
 
@@ -57,20 +59,24 @@ def profiles(view: Array, chains: int) -> Profiles:
     length = draws // chains
     used = min(len(best), max(_NUMBERS // (k * draws), 64))
     kept = spread_rows(length, max(_NUMBERS // (k * used), _LEAST_DRAWS) // chains + 2)
-    if len(kept) < length:
-        rows = (np.arange(chains)[:, None] * length + kept).ravel()
+    rows = (np.arange(chains)[:, None] * length + kept).ravel()
+    if isinstance(view, Lazy):
+        view = view[:, :, best[:used]][rows]
+    elif len(kept) < length:
         view = view[np.ix_(rows, np.arange(k), best[:used])]
     else:
         view = view[:, :, best[:used]]
     view = view.astype(np.float64, copy=False)
     if not np.isfinite(view.sum()):
         view = np.nan_to_num(view, posinf=0, neginf=0)
-    own = min(used, _COORDINATES)
+    most = max(_PROFILED // (len(view) * k), 1)
+    own = min(used, _COORDINATES, most)
     directions = np.eye(used, own)
     if used > 1:  # components may be apart jointly and in no single coordinate
         anchors = view[len(view) // 3] * sharpness[:used]
         anchors = anchors - anchors.mean(axis=0)
         far = np.argsort(-np.sum(anchors**2, axis=1), kind="stable")[: min(_ANCHORS, k - 1)]
+        far = far[: most - own]
         directions = np.hstack([directions, (anchors[far] * sharpness[:used]).T])
     flat = view.reshape(-1, used)
     values = (directions.T @ flat.T if used > 1 else flat).reshape(-1, chains, len(kept), k)

@@ -12,6 +12,7 @@ from unswitch.core.errors import Array
 from unswitch.discovery.readings import is_whole
 from unswitch.discovery.sample import thinned
 from unswitch.discovery.screen import Finding, screen
+from unswitch.draws.lazy import each_draw
 from unswitch.rules.loop import spread_rows
 from unswitch.symmetries.actions import Action, Along, Labels, as_real, real_view
 from unswitch.symmetries.codes import Shares
@@ -105,7 +106,7 @@ def seed_view(symmetry: Symmetry, values: Values) -> Array:
         own = own[:, spread_rows(own.shape[1], int(np.clip(_INDICATORS // symmetry.k, 16, 256)))]
     elif isinstance(action, Along) and symmetry.flips:
         own = thinned(own, action.axes)
-    view = real_view(action, own, symmetry.k)
+    view = each_draw(lambda block: real_view(action, block, symmetry.k), own)
     return np.concatenate([view, -1.0 * view], axis=1) if symmetry.flips else view
 
 

@@ -6,6 +6,7 @@ import contextlib
 import io
 import itertools
 import json
+import sys
 from collections.abc import Hashable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -156,6 +157,12 @@ def _copy_in_blocks(group: Any, name: Hashable, variable: xr.Variable) -> None:
         target[spans] = part.to_numpy().astype(dtype, copy=False)
 
 
+def _in_this_process() -> contextlib.AbstractContextManager[Any]:
+    """With a cluster in use, xarray would send it the open file as the name of a lock."""
+    dask = sys.modules.get("dask")
+    return dask.config.set(scheduler="synchronous") if dask else contextlib.nullcontext()
+
+
 def write_netcdf(tree: xr.DataTree, path: PathLike) -> None:
     """Write a tree atomically."""
     groups = {node.path: storable(node.to_dataset(inherit=False)) for node in tree.subtree}
@@ -166,7 +173,8 @@ def write_netcdf(tree: xr.DataTree, path: PathLike) -> None:
     groups = {group: dataset.drop_vars(large[group]) for group, dataset in groups.items()}
     with netcdf_file(path) as file:
         try:
-            xr.DataTree.from_dict(groups).to_netcdf(file, engine="h5netcdf")
+            with _in_this_process():
+                xr.DataTree.from_dict(groups).to_netcdf(file, engine="h5netcdf")
         except (TypeError, ValueError, AttributeError, KeyError, RuntimeError) as error:
             reason = " ".join(str(error).split())
             raise InputError(

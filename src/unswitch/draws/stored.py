@@ -12,6 +12,7 @@ from xarray.core import indexing
 
 from unswitch.core.errors import Array, InputError
 from unswitch.draws.lazy import Lazy
+from unswitch.draws.unpacked import Unpacked
 
 SAMPLE_DIMS = ("chain", "draw")
 HELD = 2**27  # bytes of stored draws that are loaded, since that is faster than reading them again
@@ -63,12 +64,25 @@ class Stored(Lazy):
 
     def __init__(self, variable: xr.Variable) -> None:
         self.variable, self.length = variable, variable.sizes["draw"]
-        first = self.block(np.zeros(1, np.intp))
+        first = self._from_storage(np.zeros(1, np.intp))
         step = step_along(variable, "draw", first.nbytes)
         super().__init__(variable.sizes["chain"] * self.length, first, step)
+        chunked = variable.chunks is not None or variable.encoding.get("preferred_chunks")
+        self._unpacked = Unpacked(len(self), first) if chunked else None
 
     def block(self, rows: Array) -> Array:
         rising, back = np.unique(rows, return_inverse=True)
+        values = self._unpacked.read(rising, self._around) if self._unpacked else None
+        values = self._from_storage(rising) if values is None else values
+        return values if np.array_equal(rising, rows) else values[back]
+
+    def _around(self, row: int) -> tuple[int, Array]:
+        """The start and the values of the span of its chain that holds a row."""
+        start = row - row % self.length % self.step
+        end = min(start + self.step, row - row % self.length + self.length)
+        return start, self._from_storage(np.arange(start, end))
+
+    def _from_storage(self, rising: Array) -> Array:
         chains, draws = np.divmod(rising, self.length)
         parts = []
         for chain in np.unique(chains).tolist():
@@ -77,8 +91,7 @@ class Stored(Lazy):
                 own = slice(int(own[0]), int(own[-1]) + 1)
             part = read_part(self.variable, {"chain": chain, "draw": own})
             parts.append(part.transpose("draw", ...).to_numpy())
-        values = np.concatenate(parts) if len(parts) > 1 else np.ascontiguousarray(parts[0])
-        return values if np.array_equal(rising, rows) else values[back]
+        return np.concatenate(parts) if len(parts) > 1 else np.ascontiguousarray(parts[0])
 
     def graph(self) -> Any:
         chunks = dict.fromkeys(self.variable.dims, -1) | {"chain": 1, "draw": self.step}

@@ -15,9 +15,10 @@ from unswitch.draws.containers import Draws
 from unswitch.relabelling import methods
 from unswitch.relabelling.components import Components, MissingInputError
 from unswitch.relabelling.inputs import Inputs
+from unswitch.relabelling.moving import moved_values
 from unswitch.relabelling.ordering import Order, final_order
 from unswitch.symmetries.elements import Elements
-from unswitch.symmetries.groups import Permutation, Rotation, Symmetry, apply_all
+from unswitch.symmetries.groups import Permutation, Rotation, Symmetry
 
 _ROUNDS = 4  # over symmetries that share a variable
 _SHARED_OPTIONS = ("by", "reference", "distance")  # the rest describe the first mixture alone
@@ -106,7 +107,7 @@ def inputs_of(
             a for a in symmetries[other].actions if own & values.keys() & set(a.site.variables)
         ]
         if other != place and shared:
-            values |= apply_all(
+            values |= moved_values(
                 [match.symmetry.of(shared, match.symmetry.k)], [match.elements], values
             )
     pending = [s for other, s in enumerate(symmetries) if other != place and other not in done]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from unswitch.core.errors import Array, InputError, real_array, unknown
 from unswitch.discovery.matching import Features, features, steering, weights_of
 from unswitch.draws.columns import entry_names
 from unswitch.draws.containers import Variable
-from unswitch.rules.allocations import label_counts
+from unswitch.draws.lazy import Lazy, blocks, each_draw
+from unswitch.rules.allocations import label_counts, votes
 from unswitch.symmetries.actions import Action, Along, Coded, Labels, real_view
 from unswitch.symmetries.groups import Symmetry
 from unswitch.symmetries.names import marks_of
@@ -144,27 +145,42 @@ class Components:
         return max(own, key=lambda action: action.site.read(self.values).size, default=None)
 
     @cached_property
-    def _allocations(self) -> Array | None:
+    def allocations(self) -> Array | None:
+        """`z`, left in storage if it is large, or None."""
         if self.labels is None:
             return None
-        z = self.labels.indices(self.labels.site.read(self.values))
+        z = each_draw(self.labels.indices, self.labels.site.read(self.values))
         if self.labels.fixed:  # only observations that are never in the background can be used
-            z = np.ascontiguousarray(z[:, ((z >= 0) & (z < self.k)).all(axis=0)])
+            used = (z.min(axis=0) >= 0) & (z.max(axis=0) < self.k)
+            z = each_draw(lambda block: np.ascontiguousarray(block[:, used]), z)
+        if isinstance(z, Lazy):  # some rules load them, so they take as little room as they can
+            z = z.astype(np.min_scalar_type(-self.k))
         return z if z.size else None
 
     @property
     def has_labels(self) -> bool:
-        return self._allocations is not None
+        return self.allocations is not None
 
-    @property
+    @cached_property
     def z(self) -> Array:
         """(S, n): the longest variable of labels, counted from 0."""
-        if self._allocations is None:
+        if self.allocations is None:
             raise MissingInputError(
                 "needs allocations. Keep them when sampling (allocations=True in `sample`), and if "
                 "they are not found, give labels={'z': base}."
             )
-        return self._allocations
+        return np.asarray(self.allocations)
+
+    @cached_property
+    def sizes(self) -> Array:
+        """(S, K): the number of labels that name each component."""
+        z = self.z if self.allocations is None else self.allocations
+        return np.asarray(each_draw(partial(label_counts, k=self.k), z))
+
+    def votes(self, perms: Array) -> Array:
+        """(K, n): how often each observation's label names each slot."""
+        z = self.z if self.allocations is None else self.allocations
+        return np.asarray(sum(votes(block, perms[span]) for span, block in blocks(z)))
 
     @cached_property
     def weights(self) -> Array | None:
@@ -174,7 +190,7 @@ class Components:
     @cached_property
     def occupied(self) -> Array | None:
         """(S, K): false for a component that is empty, and so only a draw from its prior."""
-        k, z, weights = self.k, self._allocations, self.weights
+        k, z, weights = self.k, self.allocations, self.weights
         if self.given_occupied is not None:
             given, count = (
                 np.asarray(self.given_occupied, bool),
@@ -188,7 +204,7 @@ class Components:
         if z is not None and z.shape[1] >= (2 if weights is not None else 10) * k:
             # The labels may cover only some observations, so a large weight overrules them.
             heavy = False if weights is None else weights > 10 / z.shape[1]
-            occupied = (label_counts(z, k) > 0) | heavy
+            occupied = (self.sizes > 0) | heavy
         elif weights is not None and np.mean(weights < _SPARSE_WEIGHT) > 0.01:
             # A real small component has a steady weight. An empty one's ranges over magnitudes.
             occupied = weights >= _SPARSE_WEIGHT

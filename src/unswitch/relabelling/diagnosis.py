@@ -11,12 +11,14 @@ from unswitch.core.errors import Array, InputError
 from unswitch.discovery.find import Found
 from unswitch.draws.containers import Draws
 from unswitch.draws.convergence import disagreeing, half_chain_moments, rhat, stray_chains
+from unswitch.draws.lazy import Lazy
 from unswitch.permutations.algebra import identity, permute
 from unswitch.rules.gaussian import Gaussian
 from unswitch.rules.loop import spread_rows
 from unswitch.symmetries.actions import Labels, as_real
 
 DENSITIES = ("the log density", "lp", "lp__", "deviance")
+_HELD = 2**21  # numbers of a stored variable by which chains are grouped into modes
 CONFUSION = 0.03  # the mean probability of a swap above which two components are named
 
 
@@ -60,6 +62,12 @@ def finite_density(draws: Draws) -> Array | None:
     return draws.by_chain(density) if density is not None and np.isfinite(density).all() else None
 
 
+def _most_disputed(series: Array, chains: int) -> Array:
+    """The numbers of stored draws (S, M) with the largest R-hats, as many as are held at once."""
+    worst = np.argsort(-rhat(half_chain_moments(series, chains)), kind="stable")
+    return np.asarray(series[:, np.sort(worst[: max(_HELD // len(series), 1)])])
+
+
 def disputed(
     draws: Draws, found: Found, changed: Mapping[str, Array], keys: Iterable[str]
 ) -> dict[str, Array]:
@@ -68,6 +76,8 @@ def disputed(
     for key in keys:
         own = changed.get(key, draws.variables[key].values) if key in draws.variables else None
         own = real_series(found, key, np.asarray(draws.log_density() if own is None else own))
+        if isinstance(own, Lazy):
+            own = _most_disputed(own, draws.chains)
         finite = np.isfinite(own).all(axis=0)
         series[key] = own if finite.all() else own[:, finite]
     return series

@@ -56,7 +56,8 @@ def _panels(
         if match and components and name in actions:
             columns = 1 + (len(own) < 3 or pairs)
             raw, new = (
-                np.real(components.view(actions[name], v))[..., :columns] for v in (before, after)
+                np.asarray(np.real(components.view(actions[name], v))[:, :, :columns])
+                for v in (before, after)
             )
             if (occupied := occupied_slots(match)) is not None:
                 raw = np.where(np.asarray(components.occupied)[..., None], raw, np.nan)

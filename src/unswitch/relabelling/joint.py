@@ -46,7 +46,7 @@ def with_labels(found: Labelling, theta: Array, z: Array, occupied: Array | None
     assert found.margins is not None
     if found.margins.min() > _BEYOND_DOUBT:
         return found
-    k = theta.shape[1]
+    theta, k = np.asarray(theta), theta.shape[1]
     z = np.ascontiguousarray(z[:, spread_rows(z.shape[1], _OBSERVATIONS)])
     joint, ends = _Joint(Gaussian(theta, occupied), z), []
     by_labels = ecr_iterative_1(z, k=k, ties=theta).permutations

@@ -10,13 +10,15 @@ import numpy as np
 
 from unswitch import rules
 from unswitch.core.errors import Array, InputError, unknown
+from unswitch.draws.lazy import Lazy
 from unswitch.permutations.algebra import permute
 from unswitch.permutations.assignment import common_order
 from unswitch.permutations.ties import canonical
 from unswitch.relabelling.components import MissingInputError
 from unswitch.relabelling.inputs import Inputs
 from unswitch.relabelling.joint import with_labels
-from unswitch.rules.loop import Labelling, spread_rows
+from unswitch.rules.gaussian import Gaussian
+from unswitch.rules.loop import Labelling, recentre, spread_rows
 from unswitch.symmetries.actions import Along
 from unswitch.symmetries.codes import sums_to_one
 
@@ -64,11 +66,15 @@ def _bayes(inputs: Inputs) -> Outcome:
         return Outcome(
             rules.bayes(inputs.model_theta, weigh, margins=True), details={"weight": "information"}
         )
-    found = rules.bayes(inputs.components.theta, occupied=inputs.components.occupied, margins=True)
-    if inputs.components.has_labels:
-        found = with_labels(
-            found, inputs.components.theta, inputs.components.z, inputs.components.occupied
-        )
+    theta, occupied = inputs.components.theta, inputs.components.occupied
+    if isinstance(theta, Lazy):  # so wide that the covariance is diagonal, which sums over blocks
+        criterion = Gaussian(theta, occupied)
+        criterion.block = theta.step
+        found = recentre(criterion, margins=True)
+    else:
+        found = rules.bayes(theta, occupied=occupied, margins=True)
+    if (z := inputs.components.allocations) is not None:
+        found = with_labels(found, theta, z, occupied)
     return Outcome(found, details={"weight": "covariance"})
 
 

@@ -55,7 +55,7 @@ def occupied_draws(match: Match, p: Probabilities | None, rng: np.random.Generat
         if p is not None:
             occupied = _simulated(p, rng)
         elif components.has_labels and components.weights is None:
-            occupied = label_counts(components.z, components.k) > 0
+            occupied = components.sizes > 0
         elif components.weights is None:
             raise InputError(
                 "These draws do not show which components are occupied. Save the labels or the "

@@ -17,7 +17,6 @@ from unswitch.permutations.algebra import permute
 from unswitch.permutations.assignment import assign, common_order
 from unswitch.relabelling.components import Components, MissingInputError
 from unswitch.relabelling.inputs import Inputs
-from unswitch.rules import allocations
 from unswitch.rules.classification import add_relabelled
 from unswitch.rules.gaussian import Gaussian
 from unswitch.rules.loop import spread_rows
@@ -27,7 +26,8 @@ from unswitch.symmetries.elements import Elements
 from unswitch.symmetries.groups import Permutation, Rotation
 
 _CLEAR_ORDER = 0.25  # the least gap between neighbouring means, in posterior standard deviations
-_DRAWS = 1000
+_DRAWS, _LEAST_DRAWS = 1000, 100
+_NUMBERS = 2**23  # that the means are taken from, down to the least number of draws
 _ENUMERATED = 6  # components, whose group of at most 720 elements is listed
 
 
@@ -48,7 +48,7 @@ def occupancy(components: Components, perms: Array) -> Array:
 def votes(inputs: Inputs, perms: Array) -> Array | None:
     """(K, n): each observation's votes, from its allocations or else its probabilities."""
     if inputs.components.has_labels:
-        return allocations.votes(inputs.components.z, perms)
+        return inputs.components.votes(perms)
     try:
         p = inputs.p
     except MissingInputError:
@@ -60,10 +60,11 @@ def votes(inputs: Inputs, perms: Array) -> Array | None:
 def _by_means(components: Components, perms: Array, columns: list[int]) -> Order:
     """By the first of `columns`, or else the first that separates. Mostly empty slots come last."""
     if not components.steering:
-        sizes = permute(allocations.label_counts(components.z, components.k), perms).mean(axis=0)
+        sizes = permute(components.sizes, perms).mean(axis=0)
         order = np.argsort(-sizes, kind="stable")
         return Order(Elements(order[None]), "Components are in order of size, the largest first.")
-    rows = spread_rows(len(perms), _DRAWS)
+    most = int(np.clip(_NUMBERS // components.theta[0].size, _LEAST_DRAWS, _DRAWS))
+    rows = spread_rows(len(perms), most)
     occupied = None if components.occupied is None else components.occupied[rows]
     own = max(columns.stop for columns in components.features.columns.values())
     slots = Gaussian(components.theta[rows, :, :own], occupied).fitted(perms[rows])

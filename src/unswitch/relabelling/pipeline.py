@@ -27,11 +27,11 @@ from unswitch.relabelling.aligning import Match, main_place, match_all
 from unswitch.relabelling.checking import still_switching
 from unswitch.relabelling.diagnosis import confusable_pairs, diagnose, disputed, finite_density
 from unswitch.relabelling.modes import find_modes
+from unswitch.relabelling.moving import moved_values
 from unswitch.relabelling.ordering import occupancy
 from unswitch.relabelling.result import Relabelled
 from unswitch.relabelling.subsets import same_options, same_symmetries, some_chains
-from unswitch.rules import allocations
-from unswitch.symmetries.groups import Permutation, Symmetry, apply_all, as_symmetries, from_record
+from unswitch.symmetries.groups import Permutation, Symmetry, as_symmetries, from_record
 from unswitch.symmetries.statement import Axes, Names
 
 _OWN_MEMBERS = 0.8  # the total variation between two components' members that tells them apart
@@ -89,7 +89,9 @@ def prepare(
     text = {"decimal": decimal, "encoding": encoding}
     data_file = any(_is_path(options.get(name)) for name in ("data", "x"))
     in_files = isinstance(source, str | os.PathLike | list | tuple)
-    draws = as_draws(source, chains=chains, **(text if in_files or not data_file else {}))
+    draws = as_draws(
+        source, chains=chains, lazy=True, **(text if in_files or not data_file else {})
+    )
     if draws.draws < LEAST_DRAWS:
         raise InputError(
             f"Each chain has {draws.draws} draws, and judging them takes at least {LEAST_DRAWS}. "
@@ -128,7 +130,7 @@ def _changed(prepared: Prepared, matches: Sequence[Match]) -> tuple[dict[str, Ar
     values = {key: variable.values for key, variable in variables.items()}
     rows = {key: v.rows for key, v in variables.items() if v.rows is not None}
     elements = [match.elements for match in matches]
-    changed = apply_all(prepared.found.symmetries, elements, values, rows)
+    changed = moved_values(prepared.found.symmetries, elements, values, rows)
     if prepared.model is None or not changed:
         return changed, []
     derived = recompute(prepared.model, variables, changed)
@@ -142,7 +144,7 @@ def _confusable(match: Match) -> list[tuple[int, int]]:
     pairs = confusable_pairs(components.theta, components.occupied, match.elements.permutations)
     if not (pairs and components.has_labels):
         return pairs
-    counts = allocations.votes(components.z, match.elements.permutations)
+    counts = components.votes(match.elements.permutations)
     members = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     return [(a, b) for a, b in pairs if np.abs(members[a] - members[b]).sum() / 2 < _OWN_MEMBERS]
 

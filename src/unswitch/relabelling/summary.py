@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,8 @@ from unswitch.relabelling.diagnosis import judged, real_series
 from unswitch.relabelling.occupancy import MOSTLY, occupied_slots
 from unswitch.symmetries.actions import Along
 
+_TOGETHER = 2**19  # numbers that are summarised at once
+_HELD = 2**23  # numbers that one pass over stored draws gathers
 _LONG = 24  # numbers (for each component), above which a variable would fill a table alone
 
 
@@ -126,6 +128,16 @@ def _chosen(found: Found, variables: str | Sequence[str] | None) -> list[str]:
     return names
 
 
+def _series(found: Found, key: str, values: Array, count: int) -> Iterator[tuple[Array, Array]]:
+    """The first `count` entries, a few at a time: their positions, and (entry, chain, draw)."""
+    flat = real_series(found, key, values)
+    for part in threads.spans(count, _HELD // len(flat)):
+        held = np.asarray(flat[:, part])
+        series = np.moveaxis(held.reshape(found.source.chains, -1, held.shape[1]), 2, 0)
+        for span in threads.spans(len(series), min(_TOGETHER // len(flat), 64)):
+            yield part.start + np.arange(span.start, span.stop), series[span].astype(np.float64)
+
+
 def summarise(
     found: Found,
     matches: Sequence[Match],
@@ -135,11 +147,6 @@ def summarise(
     variables: str | Sequence[str] | None,
 ) -> pd.DataFrame:
     """A row for each of the first `rows` numbers of the `variables`."""
-
-    def series(key: str, values: Array) -> Array:
-        flat = real_series(found, key, values)
-        return np.moveaxis(flat.reshape(found.source.chains, -1, flat.shape[1]), 2, 0)
-
     names: list[str] = []
     blocks = []
     for key in _chosen(found, variables):
@@ -151,12 +158,10 @@ def summarise(
             entries = [f"{entry}.{part}" for part in ("real", "imag") for entry in entries]
         entries = entries if rows is None else entries[: rows - len(names)]
         names += entries
-        before, owners = series(key, variable.values), _owners(found, matches, key)
-        after = series(key, changed[key]) if key in changed else None
-        for span in threads.spans(len(entries), 64):
-            raw = before[span].astype(np.float64)
-            new = raw if after is None else after[span].astype(np.float64)
-            own = np.arange(span.start, span.stop)
+        owners = _owners(found, matches, key)
+        after = _series(found, key, changed[key], len(entries)) if key in changed else None
+        for own, raw in _series(found, key, variable.values, len(entries)):
+            new = raw if after is None else next(after)[1]
             blocks.append(_block(None if after is None else raw, new, owners, own, probability))
     ends = [f"{100 * q:.4g}%" for q in ((1 - probability) / 2, (1 + probability) / 2)]
     columns = ["mean", "sd", *ends, "ess_bulk", "ess_tail", "r_hat_before", "r_hat", "occupied"]
