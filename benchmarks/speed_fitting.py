@@ -47,28 +47,30 @@ def em_step(n, d, k, goal):
     if r := in_r("mclust_steps.R", "mclust", y=y, start=start, steps=steps):
         peers["mclust"] = r["step"]
     fastest = min(peers, key=peers.get)
-    row(f"EM step, n={n:,}, d={d}, K={k}", took / ends.steps[0, 0], fastest, peers[fastest], goal)
+    work, ours = f"EM step, n={n:,}, d={d}, K={k}", took / ends.steps[0, 0]
+    row(work, ours, fastest, peers[fastest], goal)
+    if not r:
+        row(work, ours, "mclust", None)
 
 
 def gibbs_sweep(y, k, goal):
-    took = (
-        timed(lambda: us.sample(y, k, "mvnormal", draws=10_000, warmup=0, thin=10, rng=0))[0]
-        / 400_000
-    )
-    if r := in_r("bayesm.R", "bayesm", y=y, k=k):
-        row(f"Gibbs sweep, n={len(y):,}, d={y.shape[1]}, K={k}", took, "bayesm", r["sweep"], goal)
+    """bayesm keeps every sweep, so only the first row is like for like."""
+
+    def sweep(thin):
+        took = timed(lambda: us.sample(y, k, "mvnormal", draws=10_000, warmup=0, thin=thin, rng=0))
+        return took[0] / (40_000 * thin)
+
+    size = f"n={len(y):,}, d={y.shape[1]}, K={k}"
+    theirs = (in_r("bayesm.R", "bayesm", y=y, k=k) or {}).get("sweep")
+    row(f"Gibbs sweep, {size}", sweep(1), "bayesm", theirs, goal)
+    row(f"Gibbs sweep, keeping one in ten, {size}", sweep(10), "bayesm, keeping all", theirs)
 
 
 def bootstrap(name, y, k, goal):
     fit = us.fit(y, k, "mvnormal", rng=0)
-    if r := in_r("mclust_fit.R", "mclust", y=y, k=k, replicates=200):
-        row(
-            f"200 bootstrap fits, {name}, K={k}",
-            timed(lambda: us.bootstrap(fit, 200, rng=0))[0],
-            "mclust",
-            r["bootstrap"],
-            goal,
-        )
+    r = in_r("mclust_fit.R", "mclust", y=y, k=k, replicates=200) or {}
+    ours = timed(lambda: us.bootstrap(fit, 200, rng=0))[0]
+    row(f"200 bootstrap fits, {name}, K={k}", ours, "mclust", r.get("bootstrap"), goal)
 
 
 def fitting():

@@ -27,14 +27,8 @@ def sampled_labels(n, k):
 def beside_salso(name, z, loss, goal):
     ours, found = timed(lambda: partition(z, loss, rng=0).expected_loss)
     peer = in_r("salso.R", "salso", z=z + 1, binder_loss=loss == "binder")
-    if peer:
-        row(
-            f"{name}, {loss}: {found:.6f}",
-            ours,
-            f"salso: {peer['loss']:.6f}",
-            peer["seconds"],
-            goal,
-        )
+    label, theirs = (f"salso: {peer['loss']:.6f}", peer["seconds"]) if peer else ("salso", None)
+    row(f"{name}, {loss}: {found:.6f}", ours, label, theirs, goal)
 
 
 def partitions(files=()):

@@ -45,7 +45,7 @@ def _mean_distance(c, k):
 
 def real_runs():
     if "ADMIXTURE_RUNS" not in os.environ:
-        print("(ADMIXTURE_RUNS is not set)", file=sys.stderr)
+        print("\nReal runs were not timed: ADMIXTURE_RUNS is not set.")
         return
     home = Path(os.environ["ADMIXTURE_RUNS"])
     scores = pd.read_csv(home / "scores.csv").set_index(["data", "K", "method"])["all_pairs"]
@@ -68,7 +68,6 @@ def real_runs():
         _write(runs, folder)
         ours = timed(lambda: us.consensus(folder / "runs"))[0]
         work = "chicken, from 100 files"
-        print(f"({work}: {seconds(ours)})", file=sys.stderr)
         pong = _peer("PONG", folder, "-m", "map", "-o", "pong", "-v", "--disable_server")
         row(work, ours, "pong", pong, 100)
         options = [

@@ -64,7 +64,7 @@ def in_r(script, package, **arrays):
         if done.returncode:
             raise RuntimeError(done.stderr)
         return json.loads(done.stdout.splitlines()[-1])
-    print(f"(R's {package} is not installed)", file=sys.stderr)
+    print(f"(no Rscript has both {package} and jsonlite)", file=sys.stderr)
     return None
 
 
@@ -83,14 +83,16 @@ def heading(title, columns=("Work", "unswitch", "Peer", "Peer's time", "Ratio", 
 
 
 def row(work, ours, peer, theirs, goal=None):
-    """The ratio is the peer's time over ours."""
-    if theirs is not None:
-        ratio = theirs / ours
-        verdict = "" if goal is None else f"{goal:,.4g}×" + " **missed**" * bool(ratio < goal)
-        print(
-            f"| {work} | {seconds(ours)} | {peer} | {seconds(theirs)} | "
-            f"{ratio:,.{0 if ratio > 20 else 1 if ratio > 2 else 2}f}× | {verdict} |"
-        )
+    """The ratio is the peer's time over ours. `theirs` is None for a peer that did not run."""
+    if theirs is None:
+        print(f"| {work} | {seconds(ours)} | {peer} | not run | | |")
+        return
+    ratio = theirs / ours
+    verdict = "" if goal is None else f"{goal:,.4g}×" + " **missed**" * bool(ratio < goal)
+    print(
+        f"| {work} | {seconds(ours)} | {peer} | {seconds(theirs)} | "
+        f"{ratio:,.{0 if ratio > 20 else 1 if ratio > 2 else 2}f}× | {verdict} |"
+    )
 
 
 def blobs(n, d, k, gap=2.0, seed=0):
