@@ -5,8 +5,8 @@ from scipy import stats
 
 import unswitch as us
 from unswitch.mixtures import em, information, passes
-from unswitch.mixtures.data import observe
 from unswitch.mixtures.model import Model
+from unswitch.mixtures.observing import observe
 
 every_family = pytest.mark.parametrize("name", MIXTURES)
 

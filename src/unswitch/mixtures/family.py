@@ -16,10 +16,10 @@ import numpy as np
 from scipy.special import gammaln
 
 from unswitch.core.errors import Array, InputError, real_array
+from unswitch.mixtures.data import Columns, Observations
 from unswitch.mixtures.layout import Parameter
 
 if TYPE_CHECKING:
-    from unswitch.mixtures.data import Columns, Observations
     from unswitch.mixtures.model import Model
     from unswitch.mixtures.posterior import Posterior
 

@@ -12,12 +12,13 @@ from scipy.special import logsumexp
 
 from unswitch.core.errors import Array, InputError, Seed, generator, unknown, whole_number
 from unswitch.mixtures import passes
-from unswitch.mixtures.data import Observations, as_columns, observe
+from unswitch.mixtures.data import Observations, as_columns
 from unswitch.mixtures.em import m_step
 from unswitch.mixtures.family import Family
 from unswitch.mixtures.information import expected_scores
 from unswitch.mixtures.layout import Layout
 from unswitch.mixtures.model import Model, Table, as_family
+from unswitch.mixtures.observing import observe
 
 
 class Mixture:

@@ -24,9 +24,10 @@ from unswitch.core.errors import (
 )
 from unswitch.core.files import PathLike
 from unswitch.mixtures import passes
-from unswitch.mixtures.data import Observations, observe
+from unswitch.mixtures.data import Observations
 from unswitch.mixtures.family import FAMILIES, Family, Frame
 from unswitch.mixtures.layout import Layout
+from unswitch.mixtures.observing import observe
 from unswitch.mixtures.passes import PADDING, Data
 
 MAX_COMPONENTS = 100

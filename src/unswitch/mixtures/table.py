@@ -20,13 +20,14 @@ from unswitch.core.errors import (
     unknown,
 )
 from unswitch.core.result import Result
-from unswitch.mixtures.data import Observations, observe
+from unswitch.mixtures.data import Observations
 from unswitch.mixtures.em import MAX_STEPS
 from unswitch.mixtures.estimation import Finish, best_maximum
 from unswitch.mixtures.family import Family
 from unswitch.mixtures.fitted import Fit
 from unswitch.mixtures.maxima import Climbs
 from unswitch.mixtures.model import Model, Table, as_family
+from unswitch.mixtures.observing import observe
 from unswitch.mixtures.search import forms_of, searched_rows
 from unswitch.mixtures.sweep import Sweep
 
