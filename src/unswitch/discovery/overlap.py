@@ -53,6 +53,7 @@ class _Axis:
 def _axes(search: Search) -> list[_Axis]:
     values = search.account.aligned
     free = set(search.keys).difference(*(s.variables for s, _ in search.account.parts))
+    free -= set(search.account.restless)  # what bears a trace of the others is derived from them
     axes = [
         _Axis(action, real_view(action, own, k), search.chains)
         for site in search.sites
