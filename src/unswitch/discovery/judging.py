@@ -36,6 +36,7 @@ _MOSTLY = 0.75  # of the draws: if fewer move, the others give the centre
 _LEAST_RETURN = 0.65  # a gap of three standard deviations gives about 0.8
 _RESTLESS = 0.25  # changes of element for each moved draw
 _FEW_COLUMNS = 3
+_LOOKS = 10_000
 _STUCK = 64  # independent draws, below which chains are judged by their means
 _DRAWS_A_COLUMN = 8
 _BATCHES = 6  # in each chain, for the error of its mean
@@ -169,7 +170,9 @@ def is_convincing(account: Account, earlier: Account, seed: Seed, saving: float)
         best = np.argsort(-gains, kind="stable")[: len(before) // _DRAWS_A_COLUMN]
         length = cost(part, account.aligned, seed.finding.window)
         saving = min(saving, linear_gain(before[:, best], after[:, best]) - length)
-    return bool(saving > autocorrelation_time(after) * CONVINCING)
+    # Odd draws are looked for in every variable and axis, so some of them are odd by chance.
+    looks = 1 if seed.finding.share else _LOOKS
+    return bool(saving > autocorrelation_time(after) * (CONVINCING + math.log(looks)))
 
 
 def is_sound(symmetry: Symmetry) -> bool:

@@ -71,10 +71,12 @@ def scattered(search: Search, found: Sequence[Seed]) -> list[Seed]:
     settled = {key for symmetry, _ in account.parts for key in symmetry.variables}
     settled -= {*account.restless, *(key for seed in found for key in seed.symmetry.variables)}
     entries = entries_of(account.sample, [key for key in search.keys if key not in settled])
+    known = {frozenset(site.entries) for site in search.sites}
     sets = [
         site
         for pool in pools(entries)
         for site in trading_sets(account.aligned, pool)
         if len(site.variables) > 1 or len(site.entries) < len(pool)
+        if frozenset(site.entries) not in known
     ]
     return seeds(sets, account.aligned, search.chains)

@@ -72,11 +72,9 @@ class Site:
             return names[0]
         start = _shared_start(names)
         end = _shared_start([name[len(start) :][::-1] for name in names])[::-1]
-        return (
-            f"{start}{{k}}{end}"
-            if (start or end) and not any(e.index for e in self.entries)
-            else "/".join(names)
-        )
+        in_order = names in (sorted(names), sorted(names, key=lambda name: (len(name), name)))
+        named = in_order and (start or end) and not any(entry.index for entry in self.entries)
+        return f"{start}{{k}}{end}" if named else "/".join(names)
 
     def read(self, values: Values) -> Array:
         parts = [values[entry.variable][entry.selection] for entry in self.entries]
