@@ -164,7 +164,8 @@ def is_convincing(account: Account, earlier: Account, seed: Seed, saving: float)
     labelled = isinstance(seed.action, Labels)
     if not labelled and part.symmetry.k <= FEW_COMPONENTS and part.elements.rotations is None:
         if not is_whole(seed.action.site.read(earlier.aligned)):  # ranks would follow any sorting
-            real = (before % 1 != 0).any(axis=0)
+            if not (real := (before % 1 != 0).any(axis=0)).any():
+                return False
             before, after = before[:, real], after[:, real]
         gains = np.log(before.var(axis=0) + 1e-300) - np.log(after.var(axis=0) + 1e-300)
         best = np.argsort(-gains, kind="stable")[: len(before) // _DRAWS_A_COLUMN]

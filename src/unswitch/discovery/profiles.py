@@ -67,7 +67,7 @@ def profiles(view: Array, chains: int) -> Profiles:
     else:
         view = view[:, :, best[:used]]
     view = view.astype(np.float64, copy=False)
-    if not np.isfinite(view.sum()):
+    if not np.isfinite([view.min(), view.max()]).all():
         view = np.nan_to_num(view, posinf=0, neginf=0)
     most = max(_PROFILED // (len(view) * k), 1)
     own = min(used, _COORDINATES, most)
