@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import functools
-import hashlib
-import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -18,27 +15,9 @@ from unswitch.core.kernel_cache import attach_cache
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-@functools.cache
-def _stamp(module: str) -> str:
-    """A digest of a module and of the modules whose kernels it imports.
-
-    Numba checks a cached kernel against its own file only, and would keep running the old code
-    of a helper that has changed in another.
-    """
-    namespace = vars(sys.modules[module])
-    used = {v.__module__ for v in namespace.values() if numba.extending.is_jitted(v)} - {module}
-    digest = hashlib.sha256(Path(namespace["__file__"]).read_bytes())
-    for name in sorted(used):
-        digest.update(_stamp(name).encode())
-    return digest.hexdigest()[:8]
-
-
 def _compile(build: Callable[..., Any], function: Any, **options: Any) -> Any:
-    is_ours = function.__module__.startswith("unswitch.")
-    if is_ours:
-        function.__qualname__ += "_" + _stamp(function.__module__)
     compiled = build(function, **{"error_model": "numpy", "fastmath": {"contract"}} | options)
-    if is_ours:
+    if function.__module__.startswith("unswitch."):
         attach_cache(compiled, function)
     return compiled
 
