@@ -14,8 +14,8 @@ from typer.testing import CliRunner
 
 import unswitch as us
 from unswitch.cli import app
-from unswitch.discovery.score import Code, naming
-from unswitch.discovery.screen import screen
+from unswitch.discovery.inference.score import Code, naming
+from unswitch.discovery.inference.screen import screen
 from unswitch.permutations.algebra import shuffles
 from unswitch.symmetries import Permutation, Rotation, Sign, SignedPermutation
 from unswitch.symmetries.elements import Elements

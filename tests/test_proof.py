@@ -9,8 +9,8 @@ from simulated.generator import generate
 from simulated.writings import read
 
 import unswitch as us
-from unswitch.discovery.proof import check, prove
-from unswitch.discovery.proof_derived import recompute
+from unswitch.discovery.proof.derived import recompute
+from unswitch.discovery.proof.proving import check, prove
 from unswitch.draws.containers import load
 from unswitch.interop.density import DOUBLE_ROUNDING, LogDensity
 from unswitch.interop.models import as_model

@@ -10,13 +10,13 @@ from typing import Literal
 import numpy as np
 
 from unswitch.core.errors import AmbiguousError, InputError
-from unswitch.discovery import questions
-from unswitch.discovery.account import Account, explain
 from unswitch.discovery.angles import Circle, find_circle
-from unswitch.discovery.following import Part, without
-from unswitch.discovery.inference import infer, sites_of
-from unswitch.discovery.pilot import pilot
-from unswitch.discovery.proof import Proof, check
+from unswitch.discovery.inference import questions
+from unswitch.discovery.inference.account import Account, explain
+from unswitch.discovery.inference.following import Part, without
+from unswitch.discovery.inference.pilot import pilot
+from unswitch.discovery.inference.rounds import infer, sites_of
+from unswitch.discovery.proof.proving import Proof, check
 from unswitch.discovery.readings import is_whole
 from unswitch.discovery.sample import Source
 from unswitch.draws.containers import Variable

@@ -17,8 +17,8 @@ from unswitch.core.errors import (
     listing,
     positive_number,
 )
-from unswitch.discovery.proof import Proof
-from unswitch.discovery.proof_trials import Trial, Trials, unrounded
+from unswitch.discovery.proof.proving import Proof
+from unswitch.discovery.proof.trials import Trial, Trials, unrounded
 from unswitch.discovery.readings import is_whole
 from unswitch.draws.containers import Variable
 from unswitch.interop.density import Model, Values, count, select

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from unswitch.core.errors import Array, InputError
-from unswitch.discovery.proof_search import overlap
+from unswitch.discovery.proof.search import overlap
 from unswitch.interop.density import Values, count
 from unswitch.permutations.algebra import identity
 from unswitch.permutations.assignment import assign

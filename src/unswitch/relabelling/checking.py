@@ -13,10 +13,10 @@ import numpy as np
 
 from unswitch.core.errors import AmbiguousError, Array, LimitError
 from unswitch.discovery.find import Found, examined
-from unswitch.discovery.inference import infer
+from unswitch.discovery.inference.rounds import infer
+from unswitch.discovery.inference.screen import screen
+from unswitch.discovery.inference.traces import PLAIN_SHIFT, Moves
 from unswitch.discovery.sample import Sample, Source, thinned
-from unswitch.discovery.screen import screen
-from unswitch.discovery.traces import PLAIN_SHIFT, Moves
 from unswitch.relabelling.aligning import Match
 from unswitch.rules.loop import spread_rows
 from unswitch.symmetries.actions import Along, real_view

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from unswitch.core.errors import Array
-from unswitch.discovery.proof_trials import model_values, unrounded
+from unswitch.discovery.proof.trials import model_values, unrounded
 from unswitch.interop.density import Model, Values, select
 from unswitch.relabelling.inputs import Inputs
 from unswitch.rules.classification import Probabilities

@@ -10,8 +10,8 @@ import numpy as np
 from unswitch import rules
 from unswitch.core import threads
 from unswitch.core.errors import Array, InputError
+from unswitch.discovery.inference.pilot import as_usual
 from unswitch.discovery.matching import scaled
-from unswitch.discovery.pilot import as_usual
 from unswitch.discovery.readings import readings
 from unswitch.permutations.algebra import permute
 from unswitch.permutations.assignment import assign, common_order

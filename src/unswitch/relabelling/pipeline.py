@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from unswitch.core import threads
 from unswitch.core.errors import AmbiguousError, Array, InputError, LimitError
 from unswitch.discovery.find import Found, find_symmetries
-from unswitch.discovery.proof_derived import recompute
+from unswitch.discovery.proof.derived import recompute
 from unswitch.draws.containers import Draws
 from unswitch.draws.convergence import LEAST_DRAWS
 from unswitch.draws.stamp import read_stamp

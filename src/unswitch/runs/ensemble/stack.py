@@ -10,7 +10,7 @@ import numpy as np
 
 from unswitch.core import threads
 from unswitch.core.errors import Array, gigabytes_limit
-from unswitch.discovery.pairing import unit_lengths
+from unswitch.discovery.reference.pairing import unit_lengths
 from unswitch.runs.ensemble.run import SHARES, Kind, Run
 
 _BLOCK_COMPONENTS = 256  # of one side of a product: enough for BLAS, and few enough to share out

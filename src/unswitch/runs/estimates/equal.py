@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from unswitch.core.errors import Array, InputError, listing
-from unswitch.discovery.beside_reference import followed
 from unswitch.discovery.find import find_symmetries
-from unswitch.discovery.from_reference import symmetry_from
-from unswitch.discovery.inference import sites_of
-from unswitch.discovery.pairing import Metric, relative
-from unswitch.discovery.reference import Matched, match_all, scores_as_they_are, within
+from unswitch.discovery.inference.rounds import sites_of
+from unswitch.discovery.inference.score import CONVINCING
+from unswitch.discovery.reference.followers import followed
+from unswitch.discovery.reference.matching import Matched, match_all, scores_as_they_are, within
+from unswitch.discovery.reference.pairing import Metric, relative
+from unswitch.discovery.reference.structure import symmetry_from
 from unswitch.discovery.sample import Source
-from unswitch.discovery.score import CONVINCING
 from unswitch.draws.containers import Variable
 from unswitch.mixtures.information import expected_scores
 from unswitch.mixtures.mixture import Mixture

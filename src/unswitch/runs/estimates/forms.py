@@ -13,7 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from unswitch.core.errors import Array, InputError, listing
-from unswitch.discovery.pairing import Metric
+from unswitch.discovery.reference.pairing import Metric
 from unswitch.draws.columns import entry_names, variables_of
 from unswitch.draws.containers import Variable
 from unswitch.draws.numerals import numbers_of

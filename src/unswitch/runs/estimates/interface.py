@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from unswitch.core import threads
 from unswitch.core.errors import InputError, UnswitchWarning, fraction, listing, unknown
-from unswitch.discovery.pairing import Metric
+from unswitch.discovery.reference.pairing import Metric
 from unswitch.runs.estimates.equal import Stated, align_equal
 from unswitch.runs.estimates.opening import open_estimates
 from unswitch.runs.estimates.references import by_site, open_reference

@@ -9,8 +9,13 @@ import numpy as np
 from unswitch import rules
 from unswitch.core.errors import Array
 from unswitch.discovery.matching import features
-from unswitch.discovery.pairing import Metric
-from unswitch.discovery.reference import Matched, match_all, scores_as_they_are, usual_metric
+from unswitch.discovery.reference.matching import (
+    Matched,
+    match_all,
+    scores_as_they_are,
+    usual_metric,
+)
+from unswitch.discovery.reference.pairing import Metric
 from unswitch.rules.loop import spread_rows
 from unswitch.symmetries.actions import Labels
 from unswitch.symmetries.elements import Elements

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from unswitch.core.errors import Array
-from unswitch.discovery.pairing import Metric, Pairing, relative
-from unswitch.discovery.reference import ROUNDS, chosen
+from unswitch.discovery.reference.matching import ROUNDS, chosen
+from unswitch.discovery.reference.pairing import Metric, Pairing, relative
 from unswitch.permutations.assignment import assign
 
 # The least score of a pair. A cosine of 0.8 is the customary bar for mutational signatures.

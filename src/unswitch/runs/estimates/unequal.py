@@ -13,10 +13,10 @@ from dataclasses import replace
 import numpy as np
 
 from unswitch.core.errors import AmbiguousError, Array, InputError, listing
-from unswitch.discovery.beside_reference import followed
-from unswitch.discovery.from_reference import as_labels, holds_observations
-from unswitch.discovery.pairing import Metric, Pairing, unit_lengths
-from unswitch.discovery.reference import metric_of
+from unswitch.discovery.reference.followers import followed
+from unswitch.discovery.reference.matching import metric_of
+from unswitch.discovery.reference.pairing import Metric, Pairing, unit_lengths
+from unswitch.discovery.reference.structure import as_labels, holds_observations
 from unswitch.permutations.assignment import check_components
 from unswitch.runs.estimates.catalogue import catalogue, means_of
 from unswitch.runs.estimates.equal import Stated, filled

@@ -9,11 +9,11 @@ from functools import cached_property
 import numpy as np
 
 from unswitch.core.errors import Array
-from unswitch.discovery.following import Follower, Part, axes_of, without
-from unswitch.discovery.hints import Hints
-from unswitch.discovery.pieces import following_pieces, shifted
+from unswitch.discovery.inference.following import Follower, Part, axes_of, without
+from unswitch.discovery.inference.hints import Hints
+from unswitch.discovery.inference.pieces import following_pieces, shifted
+from unswitch.discovery.inference.traces import SETTLED
 from unswitch.discovery.sample import Sample
-from unswitch.discovery.traces import SETTLED
 from unswitch.symmetries.actions import Action
 from unswitch.symmetries.names import marks_of
 from unswitch.symmetries.sites import Entry, Site

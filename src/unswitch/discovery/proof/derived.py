@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from unswitch.core.errors import Array
-from unswitch.discovery.proof_trials import model_values, unrounded
+from unswitch.discovery.proof.trials import model_values, unrounded
 from unswitch.draws.containers import Variable
 from unswitch.interop.density import Model, Values, select
 from unswitch.rules.loop import spread_rows

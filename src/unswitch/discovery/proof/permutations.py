@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 
-from unswitch.discovery import proof_blocks
-from unswitch.discovery.proof_options import Form, Place, places
-from unswitch.discovery.proof_search import (
+from unswitch.discovery.proof import blocks as proof_blocks
+from unswitch.discovery.proof.options import Form, Place, places
+from unswitch.discovery.proof.search import (
     Actions,
     Descent,
     Found,
@@ -22,7 +22,7 @@ from unswitch.discovery.proof_search import (
     permutations,
     site_of,
 )
-from unswitch.discovery.proof_trials import Trials
+from unswitch.discovery.proof.trials import Trials
 from unswitch.draws.containers import Variable
 from unswitch.symmetries.actions import Action, Along, Labels
 from unswitch.symmetries.codes import Shares

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from unswitch.core.errors import Array
-from unswitch.discovery.proof_trials import Trial, Trials
+from unswitch.discovery.proof.trials import Trial, Trials
 from unswitch.discovery.readings import is_whole
 from unswitch.draws.containers import Variable
 from unswitch.symmetries.actions import Action, Along, Coded

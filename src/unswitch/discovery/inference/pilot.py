@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from unswitch.core.errors import Array
+from unswitch.discovery.inference.profiles import sharpest
+from unswitch.discovery.inference.score import shares_a_shift
 from unswitch.discovery.matching import dithered, invariant, match_orthogonal, scaled
-from unswitch.discovery.profiles import sharpest
 from unswitch.discovery.readings import is_whole
 from unswitch.discovery.sample import thinned
-from unswitch.discovery.score import shares_a_shift
 from unswitch.permutations.algebra import identity, invert
 from unswitch.permutations.assignment import assign, common_order
 from unswitch.rules.gaussian import Gaussian

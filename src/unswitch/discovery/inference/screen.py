@@ -19,8 +19,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from unswitch.core.errors import Array
-from unswitch.discovery.profiles import Profiles, profiles
-from unswitch.discovery.score import CONVINCING
+from unswitch.discovery.inference.profiles import Profiles, profiles
+from unswitch.discovery.inference.score import CONVINCING
 from unswitch.rules.loop import spread_rows
 
 _WINDOW = 12  # draws, whose mean shows a hole between components that overlap and switch seldom

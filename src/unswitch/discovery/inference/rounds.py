@@ -11,15 +11,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from unswitch.core.errors import LimitError
-from unswitch.discovery import questions
-from unswitch.discovery.account import Account, explain
-from unswitch.discovery.competition import best_account
-from unswitch.discovery.following import Part
-from unswitch.discovery.growing import Grown, Search
-from unswitch.discovery.judging import is_sound, is_weights_alone, may_be_collinear
-from unswitch.discovery.overlap import overlapping
+from unswitch.discovery.inference import questions
+from unswitch.discovery.inference.account import Account, explain
+from unswitch.discovery.inference.competition import best_account
+from unswitch.discovery.inference.following import Part
+from unswitch.discovery.inference.growing import Grown, Search
+from unswitch.discovery.inference.judging import is_sound, is_weights_alone, may_be_collinear
+from unswitch.discovery.inference.overlap import overlapping
+from unswitch.discovery.inference.seeds import Seed, seeds
 from unswitch.discovery.sample import Source
-from unswitch.discovery.seeds import Seed, seeds
 from unswitch.permutations.assignment import MAX_COMPONENTS
 from unswitch.symmetries.groups import Rotation
 from unswitch.symmetries.names import stacks

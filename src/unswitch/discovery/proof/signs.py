@@ -11,8 +11,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from unswitch.core.errors import Array
-from unswitch.discovery.proof_options import Form, Option, Options
-from unswitch.discovery.proof_search import (
+from unswitch.discovery.proof.options import Form, Option, Options
+from unswitch.discovery.proof.search import (
     Actions,
     Descent,
     Found,
@@ -23,7 +23,7 @@ from unswitch.discovery.proof_search import (
     parts,
     site_of,
 )
-from unswitch.discovery.proof_trials import Trials
+from unswitch.discovery.proof.trials import Trials
 from unswitch.draws.containers import Variable
 from unswitch.rules.loop import spread_rows
 from unswitch.symmetries.actions import Action, Along

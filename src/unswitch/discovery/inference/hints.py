@@ -14,11 +14,11 @@ from functools import cached_property
 import numpy as np
 
 from unswitch.core.errors import Array
-from unswitch.discovery.following import Choice, Follower, Part, axes_of, without
+from unswitch.discovery.inference.following import Choice, Follower, Part, axes_of, without
+from unswitch.discovery.inference.score import chance
+from unswitch.discovery.inference.traces import tamed
 from unswitch.discovery.matching import weights_of
 from unswitch.discovery.sample import Sample
-from unswitch.discovery.score import chance
-from unswitch.discovery.traces import tamed
 from unswitch.rules.loop import spread_rows
 from unswitch.symmetries.actions import Action, Along, Coded, Labels
 from unswitch.symmetries.binding import dims_of

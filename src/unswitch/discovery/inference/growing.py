@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from unswitch.core.errors import Array
-from unswitch.discovery.account import Account, apart_from, explain
-from unswitch.discovery.following import Part, without
-from unswitch.discovery.judging import cost, is_convincing, is_mixture, is_sound
-from unswitch.discovery.pilot import pilot
-from unswitch.discovery.seeds import Seed
+from unswitch.discovery.inference.account import Account, apart_from, explain
+from unswitch.discovery.inference.following import Part, without
+from unswitch.discovery.inference.judging import cost, is_convincing, is_mixture, is_sound
+from unswitch.discovery.inference.pilot import pilot
+from unswitch.discovery.inference.seeds import Seed
 from unswitch.symmetries.actions import Along
 from unswitch.symmetries.elements import Elements
 from unswitch.symmetries.groups import Rotation, Sign, SignedPermutation, Symmetry

@@ -15,8 +15,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from unswitch.core.errors import Array
-from unswitch.discovery.proof_options import Form, Option
-from unswitch.discovery.proof_trials import Trial, Trials
+from unswitch.discovery.proof.options import Form, Option
+from unswitch.discovery.proof.trials import Trial, Trials
 from unswitch.permutations.algebra import shuffles
 from unswitch.symmetries.actions import Action
 from unswitch.symmetries.elements import Elements

@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from unswitch.core.errors import Array, InputError
+from unswitch.discovery.inference.score import CONVINCING, naming
 from unswitch.discovery.readings import Reading, is_whole, readings
-from unswitch.discovery.reference import match_one
-from unswitch.discovery.score import CONVINCING, naming
+from unswitch.discovery.reference.matching import match_one
 from unswitch.permutations.assignment import MAX_COMPONENTS
 from unswitch.rules.loop import spread_rows
 from unswitch.symmetries.actions import Action, Along, Coded, Labels

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from unswitch.core.errors import AmbiguousError
-from unswitch.discovery.account import Account
-from unswitch.discovery.following import Follower
+from unswitch.discovery.inference.account import Account
+from unswitch.discovery.inference.following import Follower
 from unswitch.symmetries.actions import Labels
 from unswitch.symmetries.groups import Permutation, Symmetry
 

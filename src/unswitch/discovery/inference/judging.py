@@ -7,13 +7,10 @@ import math
 import numpy as np
 
 from unswitch.core.errors import Array
-from unswitch.discovery.account import Account, apart_from
-from unswitch.discovery.following import Part
-from unswitch.discovery.matching import weights_of
-from unswitch.discovery.pilot import pilot_view
-from unswitch.discovery.readings import is_whole
-from unswitch.discovery.sample import thinned
-from unswitch.discovery.score import (
+from unswitch.discovery.inference.account import Account, apart_from
+from unswitch.discovery.inference.following import Part
+from unswitch.discovery.inference.pilot import pilot_view
+from unswitch.discovery.inference.score import (
     CONVINCING,
     Code,
     autocorrelation_time,
@@ -21,7 +18,10 @@ from unswitch.discovery.score import (
     naming,
     turns,
 )
-from unswitch.discovery.seeds import Seed
+from unswitch.discovery.inference.seeds import Seed
+from unswitch.discovery.matching import weights_of
+from unswitch.discovery.readings import is_whole
+from unswitch.discovery.sample import thinned
 from unswitch.rules.loop import spread_rows
 from unswitch.symmetries.actions import Along, Labels, real_view
 from unswitch.symmetries.codes import Logits, sums_to_one

@@ -9,7 +9,14 @@ import numpy as np
 
 from unswitch.core.errors import Array
 from unswitch.discovery.matching import features
-from unswitch.discovery.pairing import LabelCounts, Metric, Pairing, Squares, relative, unit_lengths
+from unswitch.discovery.reference.pairing import (
+    LabelCounts,
+    Metric,
+    Pairing,
+    Squares,
+    relative,
+    unit_lengths,
+)
 from unswitch.permutations.algebra import identity
 from unswitch.permutations.assignment import assign_into, check_components
 from unswitch.symmetries.actions import Along, Labels

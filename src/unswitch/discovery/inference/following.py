@@ -16,10 +16,10 @@ from typing import NamedTuple
 import numpy as np
 
 from unswitch.core.errors import Array
+from unswitch.discovery.inference.score import Code, autocorrelation_time, chance
+from unswitch.discovery.inference.traces import PLAIN_SHIFT, SETTLED, Moves
 from unswitch.discovery.readings import Reading, readings
 from unswitch.discovery.sample import Sample, thinned
-from unswitch.discovery.score import Code, autocorrelation_time, chance
-from unswitch.discovery.traces import PLAIN_SHIFT, SETTLED, Moves
 from unswitch.symmetries.actions import Action, Along, Coded, Labels
 from unswitch.symmetries.codes import Shares, Sticks
 from unswitch.symmetries.elements import Elements

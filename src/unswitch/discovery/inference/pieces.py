@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from unswitch.core.errors import Array
-from unswitch.discovery.following import Part, moves_of
+from unswitch.discovery.inference.following import Part, moves_of
+from unswitch.discovery.inference.traces import SETTLED
 from unswitch.discovery.readings import is_whole
 from unswitch.discovery.sample import Sample
-from unswitch.discovery.traces import SETTLED
 from unswitch.permutations.algebra import invert
 from unswitch.rules.loop import spread_rows
 from unswitch.symmetries.names import entry_at

@@ -6,21 +6,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from unswitch.discovery import questions, regrouping
-from unswitch.discovery.account import replaces
-from unswitch.discovery.following import Part
-from unswitch.discovery.growing import Grown, Search
-from unswitch.discovery.judging import (
+from unswitch.discovery.inference import questions, regrouping
+from unswitch.discovery.inference.account import replaces
+from unswitch.discovery.inference.following import Part
+from unswitch.discovery.inference.growing import Grown, Search
+from unswitch.discovery.inference.judging import (
     FEW_COMPONENTS,
     is_mirrored,
     is_mixture,
     is_prediction,
     is_weights_alone,
 )
-from unswitch.discovery.pilot import as_usual, pilot
-from unswitch.discovery.score import CONVINCING, turns
-from unswitch.discovery.screen import screen
-from unswitch.discovery.seeds import Seed, seed_view, shows
+from unswitch.discovery.inference.pilot import as_usual, pilot
+from unswitch.discovery.inference.score import CONVINCING, turns
+from unswitch.discovery.inference.screen import screen
+from unswitch.discovery.inference.seeds import Seed, seed_view, shows
 from unswitch.permutations.assignment import MAX_COMPONENTS
 from unswitch.symmetries.actions import Along, Labels
 from unswitch.symmetries.groups import GROUPS, Rotation

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from unswitch.core.errors import Array
-from unswitch.discovery.profiles import profiles
+from unswitch.discovery.inference.profiles import profiles
 from unswitch.rules.loop import spread_rows
 
 _BATCHES = 32

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from unswitch.core.errors import Array
+from unswitch.discovery.inference.screen import Finding, screen
 from unswitch.discovery.readings import is_whole
 from unswitch.discovery.sample import thinned
-from unswitch.discovery.screen import Finding, screen
 from unswitch.draws.lazy import each_draw
 from unswitch.rules.loop import spread_rows
 from unswitch.symmetries.actions import Action, Along, Labels, as_real, real_view

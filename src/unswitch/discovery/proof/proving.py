@@ -16,10 +16,10 @@ from typing import NamedTuple
 import numpy as np
 
 from unswitch.core.errors import Array, InputError
-from unswitch.discovery import proof_blocks
-from unswitch.discovery.proof_options import Form, Option, Options, Place, places
-from unswitch.discovery.proof_permutations import PermutationFinder, forms_of
-from unswitch.discovery.proof_search import (
+from unswitch.discovery.proof import blocks as proof_blocks
+from unswitch.discovery.proof.options import Form, Option, Options, Place, places
+from unswitch.discovery.proof.permutations import PermutationFinder, forms_of
+from unswitch.discovery.proof.search import (
     Actions,
     Descent,
     Space,
@@ -29,8 +29,8 @@ from unswitch.discovery.proof_search import (
     ordered,
     site_of,
 )
-from unswitch.discovery.proof_signs import SignFinder
-from unswitch.discovery.proof_trials import LIKELIHOOD, Trial, Trials
+from unswitch.discovery.proof.signs import SignFinder
+from unswitch.discovery.proof.trials import LIKELIHOOD, Trial, Trials
 from unswitch.draws.containers import Variable
 from unswitch.interop.density import Model
 from unswitch.symmetries.actions import Action, Along

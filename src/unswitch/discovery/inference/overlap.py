@@ -8,13 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from unswitch.core.errors import Array
-from unswitch.discovery import questions
-from unswitch.discovery.exchange import Exchange
-from unswitch.discovery.growing import Grown, Search
-from unswitch.discovery.judging import is_mirrored
+from unswitch.discovery.inference import questions
+from unswitch.discovery.inference.exchange import Exchange
+from unswitch.discovery.inference.growing import Grown, Search
+from unswitch.discovery.inference.judging import is_mirrored
+from unswitch.discovery.inference.screen import Finding
+from unswitch.discovery.inference.seeds import Seed, component_axes
 from unswitch.discovery.sample import thinned
-from unswitch.discovery.screen import Finding
-from unswitch.discovery.seeds import Seed, component_axes
 from unswitch.draws.convergence import DISAGREE, half_chain_moments, rhat
 from unswitch.symmetries.actions import Along, real_view
 from unswitch.symmetries.codes import sums_to_one

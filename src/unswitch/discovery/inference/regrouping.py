@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from unswitch.discovery.following import Part
-from unswitch.discovery.growing import Grown, Search
-from unswitch.discovery.judging import FEW_COMPONENTS
-from unswitch.discovery.pieces import entries_of, pools, trading_sets
+from unswitch.discovery.inference.following import Part
+from unswitch.discovery.inference.growing import Grown, Search
+from unswitch.discovery.inference.judging import FEW_COMPONENTS
+from unswitch.discovery.inference.pieces import entries_of, pools, trading_sets
+from unswitch.discovery.inference.seeds import Seed, seeds
 from unswitch.discovery.sample import Sample
-from unswitch.discovery.seeds import Seed, seeds
 from unswitch.symmetries.actions import Along
 from unswitch.symmetries.groups import Permutation, Sign
 from unswitch.symmetries.sites import Site

@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from unswitch.core.errors import AmbiguousError, Array
-from unswitch.discovery.account import explain
-from unswitch.discovery.following import Part, axes_of
-from unswitch.discovery.inference import sites_of
+from unswitch.discovery.inference.account import explain
+from unswitch.discovery.inference.following import Part, axes_of
+from unswitch.discovery.inference.pilot import as_usual
+from unswitch.discovery.inference.questions import as_argument
+from unswitch.discovery.inference.rounds import sites_of
 from unswitch.discovery.matching import weights_of
-from unswitch.discovery.pilot import as_usual
-from unswitch.discovery.questions import as_argument
 from unswitch.discovery.readings import Reading, is_whole, readings
 from unswitch.discovery.sample import Sample, Source
 from unswitch.draws.containers import Variable

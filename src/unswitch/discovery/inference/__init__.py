@@ -1,0 +1,1 @@
+"""Symmetries inferred from the draws alone. `rounds` is the way in."""

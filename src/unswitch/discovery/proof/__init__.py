@@ -1,0 +1,1 @@
+"""Symmetries proved from a model's density."""

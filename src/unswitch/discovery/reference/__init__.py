@@ -1,0 +1,1 @@
+"""Symmetries and matches found from a reference, for estimates made elsewhere."""
