@@ -32,6 +32,7 @@ Basis = Literal["stated", "proved", "inferred"]
 
 # These groups follow by the name of a dimension alone. They describe the sampler or the data.
 BYSTANDERS = ("sample_stats", "log_likelihood")
+_QUIET = 0.01  # of the draws
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,11 +164,18 @@ def _proved(source: Source, model: Model) -> Found:
         else Account(source.sample())
     )
     symmetries = [symmetry for symmetry, _ in account.parts]
+    # Draws that hardly switch cannot show whether a variable with K entries follows.
+    quiet = {s.k for s, elements in account.parts if s.k > 1 and elements.moved().mean() < _QUIET}
+    untested = [
+        key
+        for key in _unclaimed(source, symmetries)
+        if key in posterior and key not in free and quiet & set(posterior[key].values.shape[1:])
+    ]
     found = Found(
         source,
         symmetries,
         "proved",
-        undecided=[key for f in account.undecided for key in f.site.variables],
+        undecided=[key for f in account.undecided for key in f.site.variables] + untested,
     )
     if model.separates_prior or (proved and not set(_unclaimed(source, symmetries)) & free):
         return found

@@ -20,7 +20,7 @@ from unswitch.discovery.inference.judging import (
 from unswitch.discovery.inference.pilot import as_usual, pilot
 from unswitch.discovery.inference.score import CONVINCING, turns
 from unswitch.discovery.inference.screen import screen
-from unswitch.discovery.inference.seeds import Seed, seed_view, shows
+from unswitch.discovery.inference.seeds import Seed, seed_view
 from unswitch.permutations.assignment import MAX_COMPONENTS
 from unswitch.symmetries.actions import Along, Labels
 from unswitch.symmetries.groups import GROUPS, Rotation
@@ -52,7 +52,7 @@ def _is_beaten(seed: Seed, rival: Grown) -> bool:
         return False
     mixture = is_mixture(theirs, aligned)
     if isinstance(ours, Rotation):
-        if mixture or not shows(ours, aligned):
+        if mixture:
             return True
         rotations = pilot(ours, aligned, chains).rotations if rival.clean else None
         return rotations is not None and bool(

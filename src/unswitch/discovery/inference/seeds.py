@@ -91,12 +91,6 @@ def candidates(site: Site, values: Array) -> Iterator[Symmetry]:
         yield Permutation.of([Shares(site, None)], 2)
 
 
-def shows(symmetry: Symmetry, values: Values) -> bool:
-    """Whether a symmetry with one action is still a candidate on these values."""
-    site = symmetry.actions[0].site
-    return symmetry in candidates(site, site.read(values))
-
-
 def seed_view(symmetry: Symmetry, values: Values) -> Array:
     """The one action's components, which under a change of signs are joined by their negatives."""
     action = symmetry.actions[0]
