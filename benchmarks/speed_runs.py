@@ -68,7 +68,7 @@ def real_runs():
         _write(runs, folder)
         ours = timed(lambda: us.consensus(folder / "runs"))[0]
         work = "chicken, from 100 files"
-        pong = _peer("PONG", folder, "-m", "map", "-o", "pong", "-v", "--disable_server")
+        pong = _peer("PONG", folder, "-m", "map", "-o", "pong", "-g", "-v", "--disable_server")
         row(work, ours, "pong", pong, 100)
         options = [
             "-i",

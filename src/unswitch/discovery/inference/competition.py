@@ -98,10 +98,11 @@ def _is_spurious(grown: Grown) -> bool:
     background = any(isinstance(a, Along) and a.fixed for a in grown.symmetry.actions)
     if is_prediction(account) or (grown.lone and background):
         return True
-    faint = finding.share == 0 and finding.window != 0  # no more than a few odd draws
     share = account.parts[-1].elements.moved().mean()
     tail = grown.single and finding.strength < _WIDE and not _TAIL < share < _OFTEN
-    return faint and (tail or is_weights_alone(account) or (grown.lone and grown.follows_a_mixture))
+    return finding.faint and (
+        tail or is_weights_alone(account) or (grown.lone and grown.follows_a_mixture)
+    )
 
 
 def _add_rivals(search: Search, found: Sequence[Seed], rivals: list[Grown]) -> None:

@@ -80,12 +80,14 @@ def _left(search: Search, found: Sequence[Seed]) -> list[Seed]:
 def infer(source: Source, keys: Sequence[str], *, asking: bool = True) -> list[Part]:
     """The symmetries that the variables `keys` show, with their elements on a sample.
 
-    Without `asking`, only what needs no question is looked for.
+    Without `asking`, only what is plain to see is looked for, and no question is raised.
     """
     parameters = [key for key in keys if key in source.parameters]
     if not parameters:
         return []
     found = seeds(sites_of(source, parameters), source.values, source.chains)
+    if not asking:
+        found = [s for s in found if not s.finding.faint or isinstance(s.symmetry, Rotation)]
     findings = [seed.finding for seed in found if not isinstance(seed.symmetry, Rotation)]
     chains = max((finding.chains for finding in findings), key=len, default=None)
     sample = source.sample(chains, [finding.rare for finding in findings])

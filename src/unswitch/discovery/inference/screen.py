@@ -46,6 +46,11 @@ class Finding:
     share: float = 0.0  # of the draws, those with an unusual order across a significant hole
     rare: Array = field(default_factory=lambda: np.zeros((0, 2), np.int64))
 
+    @property
+    def faint(self) -> bool:
+        """Whether it is no more than some odd draws."""
+        return self.share == 0 and self.window != 0
+
 
 def _agreeing(values: Array) -> Array:
     """The largest set of chains in which most sorted values (F, chain, draw, K) agree."""
