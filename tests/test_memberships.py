@@ -186,3 +186,23 @@ def test_from_a_numpyro_mixture():
 
     found = us.relabel(switched(), model=us.numpyro_model(mixture, Y)).memberships()
     np.testing.assert_allclose(found, P.mean(axis=0), atol=1e-6)
+
+
+def test_every_source_numbers_the_observations_alike():
+    rng = np.random.default_rng(0)
+    z = np.repeat([0, 1], 10)
+    y = rng.normal(10.0 * z)
+    draws = xr.Dataset(
+        {
+            "w": (("chain", "draw", "k"), rng.dirichlet([50, 50], (2, 100))),
+            "mu": (("chain", "draw", "k"), rng.normal([0, 10], 0.1, (2, 100, 2))),
+            "sigma": (("chain", "draw", "k"), rng.gamma(100, 0.01, (2, 100, 2))),
+            "z": (("chain", "draw", "row"), np.tile(z, (2, 100, 1))),
+        },
+        {"row": np.arange(1, 21)},
+    )
+    parameters = {"weight": "w", "mean": "mu", "sd": "sigma"}
+    result = us.relabel(draws, labels={"z": 0}, family="normal", parameters=parameters, data=y)
+    from_model, from_labels = (result.assignments(source) for source in ("model", "labels"))
+    assert list(from_model.index) == list(from_labels.index) == list(range(1, 21))
+    assert from_model["component"].equals(from_labels["component"])

@@ -211,7 +211,10 @@ def memberships(
             spans = threads.spans(count, _BLOCK // (n * k))
             total = np.asarray(sum(add_relabelled(p.block(span), perms[span]) for span in spans))
             origin = "model" if given is None else "probabilities"
-            return labelled(main, total.T / count, row_names(main.inputs, n), origin)
+            # Saved labels or probabilities name the rows, so that every source numbers them alike.
+            alike = [saved for saved in _saved(main) if saved.n == n]
+            names = row_names(main.inputs, n, _own_names(alike[0]) if alike else None)
+            return labelled(main, total.T / count, names, origin)
         if source == "model":
             raise InputError(f"No model gives these probabilities. To have one, {_GIVE_MODEL}.")
     own = list(_saved(main))
